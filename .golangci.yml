@@ -1,0 +1,81 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+  relative-path-mode: cfg
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocognit
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    gocognit:
+      min-complexity: 30
+    misspell:
+      mode: restricted
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    depguard:
+      rules:
+        in-service:
+          list-mode: strict
+          files:
+            - "${config-path}/*.go"
+            - "${config-path}/{auto,holmes,sink,hedge,cache,gctune}/**"
+            - "${config-path}/internal/{limits,sense,trigger,capture,incident,version}/**"
+            - "!$test"
+          allow:
+            - $gostd
+            - golang.org/x/sys
+            - github.com/cespare/xxhash/v2
+            - github.com/culprit-go/culprit$
+            - github.com/culprit-go/culprit/holmes
+            - github.com/culprit-go/culprit/sink
+            - github.com/culprit-go/culprit/internal/limits
+            - github.com/culprit-go/culprit/internal/sense
+            - github.com/culprit-go/culprit/internal/trigger
+            - github.com/culprit-go/culprit/internal/capture
+            - github.com/culprit-go/culprit/internal/incident
+            - github.com/culprit-go/culprit/internal/version
+        readers:
+          files:
+            - "${config-path}/internal/{evidence,timeline,fetch}/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/culprit-go/culprit/internal/diagnose
+              desc: readers make evidence and know nothing of findings
+            - pkg: github.com/culprit-go/culprit/internal/report
+              desc: readers make evidence and know nothing of reports
+        detectors:
+          files:
+            - "${config-path}/internal/diagnose/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/culprit-go/culprit/internal/report
+              desc: detectors make findings and do not render them
+        public-api-only:
+          files:
+            - "${config-path}/{cdn,contrib}/**"
+          deny:
+            - pkg: github.com/culprit-go/culprit/internal
+              desc: cdn and contrib use only the public API
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+    - goimports

@@ -1,0 +1,2 @@
+// Package bench compares culprit with its peers. Each subdirectory measures one target, beside the peer, in one run.
+package bench

@@ -1,0 +1,99 @@
+// Package evidence turns bytes into typed evidence. It recognises each format by its content, and knows nothing of
+// what the evidence means.
+package evidence
+
+import (
+	"strings"
+	"time"
+)
+
+// Kind is a sort of evidence. Kinds are bits, so that one value can also stand for several.
+type Kind uint32
+
+// The kinds of evidence.
+const (
+	CPU          Kind = 1 << iota // a CPU profile, or perf's samples
+	Heap                          // a heap or allocs profile
+	Goroutines                    // a goroutine dump or profile
+	Mutex                         // a mutex profile: the stacks of those who unlocked
+	Block                         // a block profile: the stacks of those who waited
+	Threads                       // a threadcreate profile
+	OtherProfile                  // any other pprof profile, such as a wall-clock or a custom one
+	Crash                         // a panic, fatal error, signal or test timeout
+	GCTrace                       // GODEBUG=gctrace=1 lines
+	Sockets                       // netstat, ss or lsof output
+	Syscalls                      // an strace -c summary
+)
+
+var kindNames = []string{
+	"cpu", "heap", "goroutines", "mutex", "block", "threadcreate", "profile", "crash", "gctrace", "sockets", "syscalls",
+}
+
+// String returns the kind's name as reports print it, or the names of several joined by commas.
+func (k Kind) String() string {
+	var names []string
+	for i, name := range kindNames {
+		if k&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// Origin says where a piece of evidence came from.
+type Origin struct {
+	// Path is the name to show: a file's path, "bundle.zip!inner/cpu.pprof", "-" for standard input, or a URL
+	// without its credentials.
+	Path string
+	// Pprof says that go tool pprof can open Path as it stands.
+	Pprof bool
+	// Time is when the evidence was taken, if it says so itself or was fetched just now. Otherwise it is zero.
+	Time time.Time
+	// Baseline marks evidence from a time when the service was well.
+	Baseline bool
+}
+
+// Input is one piece of evidence that was read. A log that holds several kinds gives an Input for each.
+type Input struct {
+	Origin
+	Kind Kind
+	// Notes are what a reader of the verdict should know about this input, such as that it was cut short.
+	Notes []string
+}
+
+// Problem is an input that could not be used. Err names the cause and the way out, and does not repeat the path.
+type Problem struct {
+	Path string
+	Err  error
+}
+
+// Build is what is known for certain about the program, from its binary or an incident's record.
+type Build struct {
+	Module    string
+	GoVersion string
+}
+
+// Set is all the evidence for one verdict. Within each slice, evidence of one kind is in the order of time, with
+// any baseline first.
+type Set struct {
+	Inputs   []Input
+	Problems []Problem
+	Build    Build
+
+	Profiles []*Profile
+	Dumps    []*Dump
+	GCLogs   []*GCLog
+	Sockets  []*SocketTable
+	Syscalls []*SyscallSummary
+}
+
+// Kinds returns the kinds of evidence in the set, not counting the baseline.
+func (s *Set) Kinds() Kind {
+	var kinds Kind
+	for _, in := range s.Inputs {
+		if !in.Baseline {
+			kinds |= in.Kind
+		}
+	}
+	return kinds
+}
