@@ -1,0 +1,5 @@
+//go:build !darwin
+
+package limits
+
+func machineMemory() int64 { return 0 }
