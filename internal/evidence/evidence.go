@@ -78,7 +78,9 @@ type Build struct {
 type Set struct {
 	Inputs   []Input
 	Problems []Problem
-	Build    Build
+	// Notes are about no one input, such as that a directory's unrelated files were skipped.
+	Notes []string
+	Build Build
 
 	Profiles []*Profile
 	Dumps    []*Dump

@@ -1,0 +1,182 @@
+package evidence
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// maxDumps is how many dumps and distinct crashes are kept from one log: the first half and the latest half.
+const maxDumps = 64
+
+const cutShort = "cut short: only the part that is there was read"
+
+// batch is the evidence in one file, before it joins the set.
+type batch struct {
+	origin Origin
+	// modified is the file's time, which orders a series when nothing better does.
+	modified time.Time
+	// taken is the time from a TakenLine.
+	taken time.Time
+
+	kinds    Kind
+	profiles []*Profile
+	dumps    []*Dump
+	gcLogs   []*GCLog
+	sockets  []*SocketTable
+	syscalls []*SyscallSummary
+	// memStats came without a heap profile.
+	memStats *MemStats
+
+	notes   map[Kind][]string
+	names   names
+	crashes map[string]*CrashReport
+	// loneStack is one goroutine that printed itself. It is the input's evidence only if there is no other dump.
+	loneStack    *Dump
+	droppedDumps int
+	naming
+}
+
+func newBatch(origin Origin) *batch {
+	return &batch{origin: origin, notes: map[Kind][]string{}, names: names{}, crashes: map[string]*CrashReport{}}
+}
+
+// note attaches text to the inputs of the given kinds.
+func (b *batch) note(kinds Kind, text string) {
+	for kind := Kind(1); kind <= kinds && kind <= Syscalls; kind <<= 1 {
+		if kinds&kind != 0 && !slices.Contains(b.notes[kind], text) {
+			b.notes[kind] = append(b.notes[kind], text)
+		}
+	}
+}
+
+const anyKind = ^Kind(0)
+
+func (b *batch) addDump(d *Dump) {
+	if d.Crash == nil && d.Detailed && d.Total == 1 && d.Groups[0].State == "running" {
+		if b.loneStack == nil {
+			b.loneStack = d
+		}
+		return
+	}
+	if c := d.Crash; c != nil && c.Kind != Quit {
+		key := fmt.Append(nil, c.Kind)
+		if c.Group != nil {
+			key = c.Group.Stack.appendKey(key)
+		} else {
+			key = append(key, c.Message...)
+		}
+		if first := b.crashes[string(key)]; first != nil {
+			first.Repeats++
+			return
+		}
+		b.crashes[string(key)] = c
+	}
+	if len(b.dumps) == maxDumps {
+		gone := b.dumps[maxDumps/2].Crash
+		for key, c := range b.crashes {
+			if c == gone {
+				delete(b.crashes, key)
+			}
+		}
+		b.dumps = slices.Delete(b.dumps, maxDumps/2, maxDumps/2+1)
+		b.droppedDumps++
+	}
+	b.dumps = append(b.dumps, d)
+}
+
+// kinds returns what a dump is evidence of. One goroutine's crash says nothing of the others.
+func (d *Dump) kinds() Kind {
+	switch c := d.Crash; {
+	case c == nil || c.Kind == Quit:
+		return Goroutines
+	case d.Total > 1 || d.Total == 1 && d.Groups[0].State != "running" && c.Kind == FatalError:
+		return Crash | Goroutines
+	}
+	return Crash
+}
+
+// finish completes the evidence once the whole file is read, and returns its kinds.
+func (b *batch) finish() (kinds Kind) {
+	if len(b.dumps) == 0 && b.loneStack != nil {
+		b.dumps = append(b.dumps, b.loneStack)
+	}
+	if b.droppedDumps > 0 {
+		b.note(Goroutines|Crash, fmt.Sprintf("only the first and the last %d of %d dumps were kept", maxDumps/2, maxDumps+b.droppedDumps))
+	}
+	b.symbolize()
+	if !b.taken.IsZero() {
+		b.origin.Time = b.taken
+	}
+	for _, p := range b.profiles {
+		kinds |= p.Kind
+		b.place(&p.Origin)
+		p.judgeNames()
+		b.noteProfile(p)
+	}
+	for _, d := range b.dumps {
+		kinds |= d.kinds()
+		b.place(&d.Origin)
+		d.Pprof = d.Pprof && !d.Detailed
+		d.Unsymbolized = len(d.Groups) > 0 && d.Groups[0].Stack.unnamed()
+		if d.Unsymbolized {
+			b.note(Goroutines, needsBinary)
+		}
+		if d.Truncated {
+			b.note(d.kinds(), cutShort)
+		}
+	}
+	for _, log := range b.gcLogs {
+		kinds |= GCTrace
+		b.place(&log.Origin)
+	}
+	for _, table := range b.sockets {
+		kinds |= Sockets
+		b.place(&table.Origin)
+	}
+	for _, summary := range b.syscalls {
+		kinds |= Syscalls
+		b.place(&summary.Origin)
+	}
+	return kinds
+}
+
+const needsBinary = "it has addresses and no names; give the program that wrote it with --binary"
+
+func (b *batch) noteProfile(p *Profile) {
+	switch {
+	case p.Unsymbolized && b.binary == nil:
+		b.note(p.Kind, needsBinary)
+	case len(p.Samples) > 0:
+	case p.Kind == Mutex:
+		b.note(Mutex, "empty: no lock was contended, or the service does not call runtime.SetMutexProfileFraction")
+	case p.Kind == Block:
+		b.note(Block, "empty: nothing blocked, or the service does not call runtime.SetBlockProfileRate")
+	case p.Kind == CPU:
+		b.note(CPU, "no samples: the process was idle")
+	}
+}
+
+// place gives a piece of evidence the file's origin. It keeps a time of its own.
+func (b *batch) place(o *Origin) {
+	own := o.Time
+	*o = b.origin
+	if !own.IsZero() {
+		o.Time = own
+	}
+}
+
+// timeOf returns the time of the file's first evidence of a kind.
+func (b *batch) timeOf(kind Kind) time.Time {
+	for _, p := range b.profiles {
+		if p.Kind == kind {
+			return p.Time
+		}
+	}
+	for _, d := range b.dumps {
+		if d.kinds()&kind != 0 {
+			return d.Time
+		}
+	}
+	return b.origin.Time
+}
