@@ -19,6 +19,9 @@ type batch struct {
 	// taken is the time from a TakenLine.
 	taken time.Time
 
+	// process is the source of the line that is being read.
+	process string
+
 	kinds    Kind
 	profiles []*Profile
 	dumps    []*Dump
@@ -53,7 +56,8 @@ func (b *batch) note(kinds Kind, text string) {
 const anyKind = ^Kind(0)
 
 func (b *batch) addDump(d *Dump) {
-	if d.Crash == nil && d.Detailed && d.Total == 1 && d.Groups[0].State == "running" {
+	d.Process = b.process
+	if d.Crash == nil && d.Detailed && !d.Leaked && d.Total == 1 && d.Groups[0].State == "running" {
 		if b.loneStack == nil {
 			b.loneStack = d
 		}
@@ -159,8 +163,9 @@ func (b *batch) noteProfile(p *Profile) {
 
 // place gives a piece of evidence the file's origin. It keeps a time of its own.
 func (b *batch) place(o *Origin) {
-	own := o.Time
+	own, process := o.Time, o.Process
 	*o = b.origin
+	o.Process = process
 	if !own.IsZero() {
 		o.Time = own
 	}

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,7 +74,7 @@ func crashLine(text []byte) (kind CrashKind, message []byte, exact bool) {
 }
 
 // endsAt reports whether the preamble is over without a goroutine: it is too old, or another crash starts.
-func (p *preamble) endsAt(text []byte) bool {
+func (p *preamble) endsAt(text []byte, logged bool) bool {
 	if p.kind == 0 {
 		return false
 	}
@@ -81,7 +82,7 @@ func (p *preamble) endsAt(text []byte) bool {
 		return true
 	}
 	kind, _, exact := crashLine(text)
-	switch {
+	switch exact = exact && !logged; {
 	case kind == 0 || p.exact && !exact:
 		return false
 	case p.age <= hintReach && p.exact == exact && p.kind != Recovered:
@@ -108,6 +109,9 @@ func (p *preamble) read(text []byte, l *lines.Line) {
 	p.age++
 	p.hintAge++
 	kind, message, exact := crashLine(text)
+	if exact = exact && !l.Logged; !exact {
+		message, _, _ = bytes.Cut(message, []byte(`" `)) // the end of a quoted field
+	}
 	switch {
 	case kind != 0 && p.kind == 0:
 		if p.age > hintReach {
@@ -117,11 +121,36 @@ func (p *preamble) read(text []byte, l *lines.Line) {
 	case kind == Panic && exact == p.exact:
 		p.detail(append([]byte("panic: "), message...))
 	case kind != 0:
-	case contains(text, "anic") || contains(text, "PANIC") || contains(text, "ecover"):
+	case mentionsPanic(text):
 		p.hint, p.hintAge = clip(text, maxMessage), 0
+		p.readDetail(text)
 	default:
 		p.readDetail(text)
 	}
+}
+
+func mentionsPanic(text []byte) bool {
+	return contains(text, "anic") || contains(text, "PANIC") || contains(text, "ecover") || contains(text, "runtime error: ")
+}
+
+var panicField = regexp.MustCompile(`(runtime error: [^"]+)|\b(?:panic|error|err|recover|recovered)"?[=:] ?"((?:[^"\\]|\\.)+)"`)
+
+// takeHint returns the best guess at the message of a recovered panic, from the lines logged before its stack.
+func (p *preamble) takeHint() (message string) {
+	switch m := panicField.FindStringSubmatch(p.hint); {
+	case p.kind != 0 && !p.exact:
+		message = p.message
+	case p.hint == "" || p.hintAge > crashReach:
+		message = "a recovered panic whose message is not in the input"
+	case m != nil:
+		message = m[1] + m[2]
+	default:
+		message = p.hint
+	}
+	if !p.exact {
+		p.kind, p.hint = 0, ""
+	}
+	return message
 }
 
 func (p *preamble) readDetail(text []byte) {
@@ -196,10 +225,10 @@ func (p *preamble) report(first *Group, groups []*Group) *CrashReport {
 		c.Group = nil
 	case c.Kind == TestTimeout:
 		c.Group = stuckTest(groups, first)
-	case c.Kind == Panic && !nested && wasRecovered(stack):
+	case (c.Kind == Panic || c.Kind == FatalError && !p.exact) && !nested && wasRecovered(stack):
 		c.Kind = Recovered
-	case c.Kind == Panic && !p.exact && len(stack) > 0 && printsStacks([]byte(stack[0].Function)):
-		return nil
+	case c.Kind != 0 && len(stack) > 0 && printsStacks([]byte(stack[0].Function)) && !wasRecovered(stack):
+		return nil // the message only happens to stand above a dump that was asked for
 	case c.Kind == 0:
 		if !p.infer(c, stack) {
 			return nil
@@ -248,10 +277,7 @@ func (p *preamble) infer(c *CrashReport, stack Stack) bool {
 	case fatal >= 0:
 		c.Kind, c.Message = FatalError, fatalMessage(all[fatal:], c.Group)
 	case wasRecovered(stack):
-		c.Kind, c.Message = Recovered, "a recovered panic whose message is not in the input"
-		if p.hint != "" && p.hintAge <= crashReach {
-			c.Message = p.hint
-		}
+		c.Kind, c.Message = Recovered, p.takeHint()
 	case stack.index("runtime.gopanic") >= 0:
 		c.Kind, c.Message = Panic, "a panic whose message is not in the input"
 	}

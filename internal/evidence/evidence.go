@@ -49,6 +49,8 @@ type Origin struct {
 	Pprof bool
 	// Time is when the evidence was taken, if it says so itself or was fetched just now. Otherwise it is zero.
 	Time time.Time
+	// Process names the pod, container or process in a log that several share. Evidence from two is not a series.
+	Process string
 	// Baseline marks evidence from a time when the service was well.
 	Baseline bool
 }

@@ -49,7 +49,7 @@ func (r *gcReader) add(c GCCycle, l *lines.Line) {
 		}
 	}
 	if best == nil {
-		best = &GCLog{Origin: Origin{Time: l.Time()}}
+		best = &GCLog{Origin: Origin{Time: l.Time(), Process: r.out.process}}
 		r.runs = append(r.runs, best)
 	}
 	best.Cycles = append(best.Cycles, c)

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/culprit-go/culprit/internal/evidence/symbols"
 )
 
 // Options configures a Loader.
@@ -25,7 +27,7 @@ type Options struct {
 // A Loader is not safe for concurrent use.
 type Loader struct {
 	stdin  io.Reader
-	binary *struct{}
+	binary *symbols.Binary
 
 	batches  []*batch
 	problems []Problem
@@ -48,6 +50,13 @@ func NewLoader(opts Options) (*Loader, error) {
 	if l.stdin == nil {
 		l.stdin = os.Stdin
 	}
+	if opts.Binary != "" {
+		var err error
+		if l.binary, err = symbols.Open(opts.Binary); err != nil {
+			return nil, fmt.Errorf("%s: %w; give the program that wrote the evidence", opts.Binary, err)
+		}
+		l.build = Build{Module: l.binary.Module, GoVersion: l.binary.GoVersion}
+	}
 	return l, nil
 }
 
@@ -65,7 +74,7 @@ func (l *Loader) Note(text string) { l.notes = append(l.notes, text) }
 // Path reads a file, a directory or an archive, or standard input if path is "-".
 func (l *Loader) Path(ctx context.Context, path string, baseline bool) {
 	if path == "-" {
-		l.Reader(ctx, Origin{Path: path, Baseline: baseline}, l.stdin)
+		l.pipe(ctx, Origin{Path: path, Baseline: baseline}, func() (io.ReadCloser, error) { return io.NopCloser(l.stdin), nil })
 		return
 	}
 	info, err := os.Stat(path)
@@ -73,11 +82,33 @@ func (l *Loader) Path(ctx context.Context, path string, baseline bool) {
 		l.Fail(path, err)
 		return
 	}
-	if info.IsDir() {
+	switch {
+	case info.IsDir():
 		l.directory(ctx, path, baseline)
-	} else if err := l.file(ctx, path, info, baseline); err != nil {
-		l.Fail(path, err)
+	case !info.Mode().IsRegular():
+		l.pipe(ctx, Origin{Path: path, Baseline: baseline}, func() (io.ReadCloser, error) { return os.Open(path) })
+	default:
+		if err := l.file(ctx, path, info, baseline); err != nil {
+			l.Fail(path, err)
+		}
 	}
+}
+
+// pipe reads a stream that may never end, such as a followed log, until it does or ctx does. Neither opening nor
+// reading one can be interrupted, so then a goroutine stays behind until its writer writes or leaves.
+func (l *Loader) pipe(ctx context.Context, origin Origin, open func() (io.ReadCloser, error)) {
+	r, w := io.Pipe()
+	defer r.Close()
+	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+	go func() {
+		in, err := open()
+		if err == nil {
+			_, err = io.Copy(w, in)
+			in.Close()
+		}
+		w.CloseWithError(err)
+	}()
+	l.Reader(ctx, origin, r)
 }
 
 // Reader reads one stream, which may be packed or an archive. Evidence that has no time of its own gets the origin's.
@@ -93,11 +124,10 @@ func (l *Loader) file(ctx context.Context, path string, info fs.FileInfo, baseli
 		return err
 	}
 	defer f.Close()
-	src := source{Origin: Origin{Path: path, Baseline: baseline}, budget: new(budget)}
-	if info.Mode().IsRegular() {
-		src.Pprof, src.modified, src.file = true, info.ModTime(), io.NewSectionReader(f, 0, info.Size())
-	}
-	return l.stream(ctx, src, f)
+	return l.stream(ctx, source{
+		Origin: Origin{Path: path, Pprof: true, Baseline: baseline}, modified: info.ModTime(),
+		file: io.NewSectionReader(f, 0, info.Size()), budget: new(budget),
+	}, f)
 }
 
 // source is where a stream came from, and how deep inside other files.

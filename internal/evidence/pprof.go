@@ -29,7 +29,7 @@ func readPprof(data []byte, name string, out *batch) error {
 	for _, t := range src.SampleType {
 		p.Columns = append(p.Columns, Column{t.Type, t.Unit})
 	}
-	out.checkBuildID(src)
+	out.readMapping(src)
 	frames := make(map[*profile.Location]Stack, len(src.Location))
 	for _, loc := range src.Location {
 		frames[loc] = out.framesAt(loc)
@@ -70,9 +70,9 @@ func (b *batch) framesAt(loc *profile.Location) Stack {
 		return stack
 	}
 	if len(stack) == 0 {
-		return Stack{addressFrame(b.linkAddress(loc))}
+		return Stack{addressFrame(loc.Address)}
 	}
-	b.witness(b.linkAddress(loc), stack[0])
+	b.witness(loc.Address, stack[0])
 	return stack
 }
 

@@ -96,7 +96,7 @@ func countKind(name string) Kind {
 
 func (r *textProfileReader) begin(kind Kind, columns []Column) {
 	r.close()
-	r.p = &Profile{Kind: kind, Columns: columns}
+	r.p = &Profile{Origin: Origin{Process: r.out.process}, Kind: kind, Columns: columns}
 }
 
 // readSample reads "3 @ 0x1 0x2", "1200 3 @ 0x1" or "1: 64 [3: 192] @ 0x1".

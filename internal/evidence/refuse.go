@@ -38,8 +38,9 @@ func (unrelated) Is(target error) bool { return target == errUnrelated }
 func damaged(err error) error {
 	_, system := errors.AsType[*fs.PathError](err)
 	switch {
-	case system, errors.Is(err, errTooLarge), errors.Is(err, lines.ErrTooLong), errors.Is(err, context.Canceled),
-		errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.Canceled):
+		return errors.New("interrupted")
+	case system, errors.Is(err, errTooLarge), errors.Is(err, lines.ErrTooLong), errors.Is(err, context.DeadlineExceeded):
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("%w: it ends too early; take or copy it again", errDamaged)
@@ -105,7 +106,7 @@ var (
 // DescribePage says what a server sent in place of a profile, and what to do. It returns nil for any other text.
 func DescribePage(head []byte) error {
 	head = bytes.TrimSpace(bytes.TrimPrefix(head, []byte("\ufeff")))
-	first, rest, _ := bytes.Cut(head, []byte{'\n'})
+	first, _, _ := bytes.Cut(head, []byte{'\n'})
 	quote := clip(bytes.TrimSpace(first), 100)
 	const question = "does the service import net/http/pprof, and do the address and the credentials reach it?"
 	switch {
@@ -121,7 +122,7 @@ func DescribePage(head []byte) error {
 		return fmt.Errorf("this is an error message (%q), not a profile; a process has one CPU profiler, so try again when the other user of it is done", quote)
 	case hasPrefix(first, "profile duration exceeds"):
 		return fmt.Errorf("this is an error message (%q), not a profile; ask for fewer seconds", quote)
-	case errorText.Match(first) && (len(rest) < 200 || hasPrefix(first, "HTTP/")):
+	case errorText.Match(first) && (len(head) < 400 || hasPrefix(first, "HTTP/")):
 		return fmt.Errorf("this is an error page (%q), not a profile; %s", quote, question)
 	}
 	return nil

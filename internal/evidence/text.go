@@ -24,44 +24,56 @@ type lineReader interface {
 
 func newLineReaders(out *batch) []lineReader {
 	profile := &textProfileReader{out: out}
+	traceback := &tracebackReader{out: out}
 	return []lineReader{
-		&tracebackReader{out: out},
+		traceback,
+		&bareStackReader{out: out, hint: &traceback.preamble},
 		profile,
 		&memStatsReader{out: out, profile: profile},
 		&gcReader{out: out},
+		&perfScriptReader{out: out},
+		&perfReportReader{out: out},
+		&socketReader{out: out},
+		&straceReader{out: out},
 	}
+}
+
+// process is the readers of one process's lines.
+type process struct {
+	name    string
+	readers []lineReader
 }
 
 // readText finds all the evidence in a text, in one pass. Each process that shares the text has readers of its own.
 func readText(r io.Reader, out *batch) error {
 	var (
-		all      [][]lineReader
-		bySource = map[string][]lineReader{}
-		source   []byte
-		readers  []lineReader
+		all     []*process
+		byName  = map[string]*process{}
+		current *process
 	)
 	err := lines.Scan(r, func(l *lines.Line) {
-		if readers == nil || string(l.Source) != string(source) {
-			source = append(source[:0], l.Source...)
-			if readers = bySource[string(source)]; readers == nil && len(all) < maxSources {
-				readers = newLineReaders(out)
-				all, bySource[string(source)] = append(all, readers), readers
-			} else if readers == nil {
-				readers = all[len(all)-1]
+		if current == nil || string(l.Source) != current.name {
+			if current = byName[string(l.Source)]; current == nil && len(all) < maxSources {
+				current = &process{string(l.Source), newLineReaders(out)}
+				all, byName[current.name] = append(all, current), current
+			} else if current == nil {
+				current = all[len(all)-1]
 			}
+			out.process = current.name
 		}
 		if hasPrefix(l.Text, takenMark) {
 			out.taken, _ = time.Parse(time.RFC3339Nano, string(l.Text[len(takenMark):]))
 			return
 		}
-		for _, reader := range readers {
+		for _, reader := range current.readers {
 			if reader.read(l) {
 				return
 			}
 		}
 	})
-	for _, readers := range all {
-		for _, reader := range readers {
+	for _, p := range all {
+		out.process = p.name
+		for _, reader := range p.readers {
 			reader.close()
 		}
 	}

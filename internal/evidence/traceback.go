@@ -36,6 +36,8 @@ type tracebackReader struct {
 	held, spare *rawGoroutine
 	// stray counts the lines of other text since the last line of a traceback.
 	stray int
+	// unfinished says that no line break ended the latest line.
+	unfinished bool
 
 	preamble preamble
 	dump     *dumpBuilder
@@ -47,6 +49,8 @@ type dumpBuilder struct {
 	groups map[string]*Group
 	ids    map[uint64]bool
 	first  *Group
+	// leaked has those that the debug=2 form of the goroutineleak profile marks.
+	leaked *dumpBuilder
 	// hasMain says that goroutine 1 was seen, which a whole dump has near its top.
 	hasMain  bool
 	preamble preamble
@@ -58,6 +62,7 @@ func (r *tracebackReader) read(l *lines.Line) bool {
 	if len(text) == 0 {
 		return false
 	}
+	r.unfinished = l.Unfinished
 	if r.state != outside && r.readFrame(text) {
 		r.stray = 0
 		return true
@@ -82,14 +87,23 @@ func (r *tracebackReader) read(l *lines.Line) bool {
 
 func (r *tracebackReader) readFrame(text []byte) bool {
 	g := r.g
-	if function, args, ok := parseCall(text); ok && !hasPrefix(text, "panic: ") {
+	if function, args, ok := parseCall(text); ok {
+		// Below a header without a prefix, a line with one is another writer's.
+		prefixed := len(function)+len(args)+len("()") < len(text)
+		if string(function) == "panic" {
+			function = gopanic
+		}
+		if prefixed && (!g.prefixed || contains(text, "panic: ")) {
+			return false
+		}
 		if r.state != inAncestor && !g.created {
 			g.beginCall(function, args, false)
+			g.callPrefixed = prefixed
 		}
 		return true
 	}
 	if g.calling || r.state == inAncestor {
-		if file, line, ok := parseLocation(text, g.prefixed); ok {
+		if file, line, ok := parseLocation(text, g.callPrefixed); ok {
 			if r.state != inAncestor {
 				g.endCall(file, line)
 			}
@@ -99,7 +113,7 @@ func (r *tracebackReader) readFrame(text []byte) bool {
 	if function, parent, ok := parseCreator(text); ok {
 		if r.state != inAncestor && !g.created {
 			g.beginCall(function, nil, true)
-			g.parent = parent
+			g.parent, g.callPrefixed = parent, !hasPrefix(text, "created by ")
 		}
 		return true
 	}
@@ -117,7 +131,7 @@ func (r *tracebackReader) readOther(text []byte, l *lines.Line) {
 	if r.dump != nil && r.dump.preamble.continuesAt(text) {
 		return
 	}
-	if r.preamble.endsAt(text) {
+	if r.preamble.endsAt(text, l.Logged) {
 		r.endGoroutine()
 		r.flushPreamble()
 	}
@@ -150,8 +164,11 @@ func (r *tracebackReader) begin(h goroutineHeader, l *lines.Line) {
 }
 
 func (r *tracebackReader) beginDump(at time.Time) {
-	r.dump = &dumpBuilder{Dump: &Dump{Detailed: true}, groups: map[string]*Group{}, ids: map[uint64]bool{}}
-	r.dump.Time = at
+	r.dump = newDumpBuilder(at)
+}
+
+func newDumpBuilder(at time.Time) *dumpBuilder {
+	return &dumpBuilder{Dump: &Dump{Origin: Origin{Time: at}, Detailed: true}, groups: map[string]*Group{}, ids: map[uint64]bool{}}
 }
 
 func (r *tracebackReader) endGoroutine() {
@@ -160,7 +177,6 @@ func (r *tracebackReader) endGoroutine() {
 	if state == outside || state == inAncestor {
 		return
 	}
-	cut := g.calling || g.depth() == 0 && string(g.state()) != "running"
 	g.dropCall()
 	if state == inSystem {
 		if r.dump.preamble.system == nil {
@@ -169,9 +185,6 @@ func (r *tracebackReader) endGoroutine() {
 		return
 	}
 	r.place(g)
-	if cut && r.stray == 0 && g.depth() == 0 {
-		r.markTruncated()
-	}
 }
 
 // place puts a goroutine in the dump that it belongs to. A log says nowhere that a dump has ended.
@@ -235,6 +248,13 @@ func (d *dumpBuilder) add(g *rawGoroutine, names names) {
 		d.Groups = append(d.Groups, group)
 	}
 	g.addTo(group)
+	if g.leaked {
+		if g.leaked = false; d.leaked == nil {
+			d.leaked = newDumpBuilder(d.Time)
+			d.leaked.Leaked = true
+		}
+		d.leaked.add(g, names)
+	}
 	if d.first == nil {
 		d.first = group
 	}
@@ -257,6 +277,10 @@ func (r *tracebackReader) endDump() {
 	}
 	sortGroups(d.Groups)
 	r.out.addDump(d.Dump)
+	if d.leaked != nil {
+		sortGroups(d.leaked.Groups)
+		r.out.addDump(d.leaked.Dump)
+	}
 }
 
 // flushPreamble keeps a crash's message although no goroutine followed it.
@@ -270,15 +294,32 @@ func (r *tracebackReader) flushPreamble() {
 	r.preamble = preamble{}
 }
 
+// endsCut reports whether the input ends inside a goroutine's stack.
+func (r *tracebackReader) endsCut() bool {
+	g := r.g
+	if r.state != inGoroutine || r.stray > 1 || g.created {
+		return false
+	}
+	if g.calling || g.depth() == 0 && string(g.state()) != "running" {
+		return true
+	}
+	if g.id == 1 {
+		return r.unfinished && r.stray == 1
+	}
+	for key := range r.dump.groups {
+		if len(key) > len(g.key) && key[:len(g.key)] == string(g.key) {
+			return true
+		}
+	}
+	return r.unfinished && (r.stray == 1 || r.dump.Total > 1)
+}
+
 func (r *tracebackReader) close() {
-	// Every goroutine but the first has a creator, so one that ends the input without it was cut off. Its stack would
-	// make a group of its own, with the wrong outermost frame.
-	if g := r.g; r.state == inGoroutine && !g.created && r.stray <= 1 {
-		if r.dump.Total > 1 && g.id != 1 && !g.locked && string(g.function(max(g.depth()-1, 0))) != "runtime.goexit" {
+	if r.endsCut() {
+		r.markTruncated()
+		// Half a stack would make a group of its own. Only the first goroutine's is worth having.
+		if r.dump.Total > 0 {
 			r.state = outside
-			r.markTruncated()
-		} else if g.calling {
-			r.markTruncated()
 		}
 	}
 	r.endGoroutine()

@@ -15,6 +15,7 @@ type rawGoroutine struct {
 	id, parent uint64
 	minutes    int
 	locked     bool
+	leaked     bool
 	prefixed   bool
 	// afterGap says that other text stands between this goroutine and the one before.
 	afterGap bool
@@ -31,6 +32,7 @@ type rawGoroutine struct {
 	// call is the function whose location is awaited, if calling.
 	call             rawFrame
 	calling, creator bool
+	callPrefixed     bool
 }
 
 // rawFrame holds offsets into a rawGoroutine's key and args.
@@ -42,7 +44,7 @@ type rawFrame struct {
 
 func (g *rawGoroutine) reset(h goroutineHeader) {
 	*g = rawGoroutine{
-		id: h.id, minutes: h.minutes, locked: h.locked, prefixed: h.prefixed,
+		id: h.id, minutes: h.minutes, locked: h.locked, leaked: h.leaked, prefixed: h.prefixed,
 		key: append(append(g.key[:0], h.state...), 0), stateEnd: len(h.state), args: g.args[:0], frames: g.frames[:0],
 	}
 }

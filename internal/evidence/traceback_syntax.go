@@ -10,6 +10,7 @@ type goroutineHeader struct {
 	state   []byte
 	minutes int
 	locked  bool
+	leaked  bool
 	// prefixed says that the line has a prefix that is still on it, and so will the lines below.
 	prefixed bool
 }
@@ -37,7 +38,8 @@ func parseHeader(b []byte) (h goroutineHeader, ok bool) {
 	}
 	rest, _, _ = bytes.Cut(rest, []byte(" labels:{"))
 	h.state, rest, _ = bytes.Cut(rest, []byte{','})
-	for _, mark := range [...]string{" (scan)", " (durable)", " (synctest)", " (leaked)"} {
+	h.leaked = contains(h.state, "(leaked)")
+	for _, mark := range [...]string{" (scan)", " (synctest)", " (leaked)", " (durable)"} {
 		if hasSuffix(h.state, mark) {
 			h.state = h.state[:len(h.state)-len(mark)]
 		}
@@ -70,10 +72,7 @@ func parseCall(b []byte) (function, args []byte, ok bool) {
 		return nil, nil, false
 	}
 	function = functionName(b[:open])
-	if string(function) == "panic" {
-		function = gopanic
-	}
-	return function, b[open+1 : len(b)-1], bytes.IndexByte(function, '.') > 0
+	return function, b[open+1 : len(b)-1], bytes.IndexByte(function, '.') > 0 || string(function) == "panic"
 }
 
 // gopanic is the function that tracebacks print as "panic", under the name that profiles give it.
@@ -126,16 +125,20 @@ func parseLocation(b []byte, prefixed bool) (file []byte, line int, ok bool) {
 	file = b[:colon]
 	if prefixed {
 		file = withoutPrefix(file)
+	} else if file[0] != '/' && bytes.IndexByte(file, ' ') >= 0 && !isWindowsPath(file) {
+		return nil, 0, false // another writer's line that ends with its caller
 	}
 	return file, int(n), len(rest) > 0 || isSourceFile(file)
 }
+
+func isWindowsPath(b []byte) bool { return len(b) > 2 && b[1] == ':' && (b[2] == '/' || b[2] == '\\') }
 
 func withoutPrefix(b []byte) []byte {
 	if tab := bytes.LastIndexByte(b, '\t'); tab >= 0 {
 		return trimBlanks(b[tab:])
 	}
-	if gap := bytes.LastIndex(b, []byte("  ")); gap >= 0 && hasPrefix(b[min(gap+3, len(b)):], ":/") {
-		return b[gap+2:] // a Windows path, which is likely to have a space in it
+	if gap := bytes.LastIndex(b, []byte("  ")); gap >= 0 && (isWindowsPath(b[gap+2:]) || hasPrefix(b[gap+2:], "/")) {
+		return b[gap+2:] // spaces stand for the tab, and the path may have more
 	}
 	return lastWord(b)
 }

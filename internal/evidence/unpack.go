@@ -116,7 +116,11 @@ func (l *Loader) stream(ctx context.Context, src source, r io.Reader) error {
 	case hasPrefix(head[min(257, len(head)):], "ustar"):
 		return l.archive(src, func(c *collection) error { return l.tar(ctx, src, in, c) })
 	}
-	return l.leaf(src, in, head)
+	leafErr := l.leaf(src, in, head)
+	if errors.Is(leafErr, errUnrelated) && err != nil && !errors.Is(err, io.EOF) {
+		return damaged(err)
+	}
+	return leafErr
 }
 
 var errNested = fmt.Errorf("archives are nested more than %d deep, which is the limit; unpack it first", maxNesting)

@@ -26,6 +26,8 @@ type Line struct {
 	Text []byte
 	// Source names the pod, container or process, where a prefix tells several apart.
 	Source []byte
+	// Logged says that the program wrote the line through a logger, which the runtime never does.
+	Logged bool
 	// Unfinished marks the input's last line if no line break ends it.
 	Unfinished bool
 
@@ -52,6 +54,7 @@ type scanner struct {
 	plain, unescaped [maxWraps + 1][]byte
 	// partial is the start of a line that a container runtime split over several records.
 	partial [maxWraps + 1][]byte
+	source  []byte
 	err     error
 }
 
@@ -109,6 +112,14 @@ func (s *scanner) unwrap(l Line, depth int) {
 		l.Text = trimEnd(s.plain[depth])
 	}
 	cri := stripPrefixes(&l)
+	if depth == 0 && len(l.Text) > 0 {
+		// journalctl indents the further lines of a message, in place of their prefix.
+		if l.Source == nil && l.Text[0] == ' ' {
+			l.Source = s.source
+		} else {
+			s.source = append(s.source[:0], l.Source...)
+		}
+	}
 	if depth < maxWraps && len(l.Text) > 0 {
 		switch {
 		case cri == criPartial || cri == criFull && len(s.partial[depth]) > 0:

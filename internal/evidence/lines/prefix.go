@@ -36,7 +36,7 @@ func stripPrefixes(l *Line) criTag {
 			n = bracketed(l, b)
 		case isDigit(b[0]):
 			if n = timestamp(b); n > 0 {
-				l.stamp = b[:n]
+				l.stamp, l.Logged = b[:n], b[4] == '/'
 				n += afterTimestamp(l, b[n:], &tag)
 			}
 		case len(b) > 15 && b[3] == ' ' && b[9] == ':':
@@ -144,7 +144,7 @@ func hostAndProcess(l *Line, b []byte, needPID bool) int {
 // composeName measures Docker Compose's "web-1  |".
 func composeName(l *Line, b []byte) int {
 	end := bytes.IndexByte(b, ' ')
-	if end <= 0 || b[0] == '|' {
+	if end <= 0 || b[0] == '|' || b[0]-'A' < 26 { // a capital starts a log level, and no container's name
 		return 0
 	}
 	rest := skipSpaces(b[end:])

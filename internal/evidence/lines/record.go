@@ -35,7 +35,7 @@ func (s *scanner) record(l Line, depth int) bool {
 		if !isMessage(key) {
 			continue
 		}
-		l.Text = appendUnquoted(s.unescaped[depth][:0], value)
+		l.Text, l.Logged = appendUnquoted(s.unescaped[depth][:0], value), string(key) == "msg"
 		if len(cause) > 0 && !spansLines(cause) && !spansLines(value) {
 			l.Text = appendUnquoted(append(l.Text, ": "...), cause)
 		}
@@ -51,6 +51,13 @@ func (s *scanner) record(l Line, depth int) bool {
 			s.unescaped[depth] = appendUnquoted(s.unescaped[depth][:0], value)
 			l.Text = s.unescaped[depth]
 			s.split(l, depth+1)
+		}
+	}
+	if !found && text[len(text)-1] == '"' {
+		// A row of a CSV export, whose last field is the message.
+		if open := bytes.LastIndexByte(text[:len(text)-1], '"'); open == 0 || open > 0 && text[open-1] == ',' {
+			l.Text, found = text[open+1:len(text)-1], true
+			s.unwrap(l, depth+1)
 		}
 	}
 	return found

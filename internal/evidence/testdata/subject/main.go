@@ -83,6 +83,17 @@ func spin(d time.Duration) (n int) {
 	return n
 }
 
+//go:noinline
+func often() { spin(600 * time.Millisecond) }
+
+//go:noinline
+func seldom() {
+	spin(200 * time.Millisecond)
+	for end := time.Now().Add(200 * time.Millisecond); time.Now().Before(end); {
+		_, _ = os.Stat("/")
+	}
+}
+
 func must(err error) {
 	if err != nil {
 		log.Fatal(err)
@@ -168,7 +179,8 @@ func main() {
 			runtime.GC()
 		}
 	case "spin":
-		spin(time.Second)
+		often()
+		seldom()
 	case "connect":
 		connect()
 	case "serve":

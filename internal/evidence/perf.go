@@ -1,0 +1,91 @@
+package evidence
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// kernelFile is the File of a frame in the kernel.
+const kernelFile = "[kernel]"
+
+// perfSamples sums perf's stacks by the command that they belong to.
+type perfSamples struct {
+	commands map[string]*perfCommand
+	key      []byte
+}
+
+type perfCommand struct {
+	samples []Sample
+	index   map[string]int
+	// weight and goWeight sum the last value of all the samples, and of those in Go code.
+	weight, goWeight int64
+}
+
+// add takes a stack, innermost first, which it does not keep. Time in the kernel goes to the call that entered it, as
+// in Go's own profiles.
+func (p *perfSamples) add(command string, stack Stack, values ...int64) {
+	if user := slices.IndexFunc(stack, func(f Frame) bool { return f.File != kernelFile }); user > 0 {
+		stack = stack[user:]
+	}
+	if len(stack) == 0 || strings.HasPrefix(command, "swapper") { // the idle task
+		return
+	}
+	c := p.commands[command]
+	if c == nil {
+		if p.commands == nil {
+			p.commands = map[string]*perfCommand{}
+		}
+		c = &perfCommand{index: map[string]int{}}
+		p.commands[command] = c
+	}
+	p.key = stack.appendKey(p.key[:0])
+	i, ok := c.index[string(p.key)]
+	if !ok {
+		i, c.index[string(p.key)] = len(c.samples), len(c.samples)
+		c.samples = append(c.samples, Sample{Stack: slices.Clone(stack), Values: make([]int64, len(values))})
+	}
+	for column, v := range values {
+		c.samples[i].Values[column] += v
+	}
+	c.weight += values[len(values)-1]
+	if slices.ContainsFunc(stack, isGoFrame) {
+		c.goWeight += values[len(values)-1]
+	}
+}
+
+// profile returns the busiest Go program's samples, or the busiest program's if none is in Go, or nil.
+func (p *perfSamples) profile(out *batch) *Profile {
+	var best *perfCommand
+	var name string
+	for _, command := range slices.Sorted(maps.Keys(p.commands)) {
+		c := p.commands[command]
+		if best == nil || c.goWeight > best.goWeight || c.goWeight == best.goWeight && c.weight > best.weight {
+			best, name = c, command
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	if len(p.commands) > 1 {
+		out.note(CPU, fmt.Sprintf("perf sampled %d commands, and only %q was read", len(p.commands), name))
+	}
+	if !slices.ContainsFunc(best.samples, func(s Sample) bool { return len(s.Stack) > 1 }) {
+		out.note(CPU, "it has no call stacks, so it can't show who calls the busy functions; record with perf record -g, and give the text of perf script")
+	}
+	columns := []Column{{"samples", "count"}, {"cpu", "nanoseconds"}}
+	profile := &Profile{Kind: CPU, Columns: columns[:len(best.samples[0].Values)], Samples: best.samples}
+	out.profiles = append(out.profiles, profile)
+	return profile
+}
+
+// perfName returns a symbol as Go's profiles name it.
+func perfName(symbol string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(symbol, " (inlined)"), ".abi0")
+}
+
+// isClock reports whether an event's period is in nanoseconds.
+func isClock(event string) bool {
+	return strings.HasPrefix(event, "cpu-clock") || strings.HasPrefix(event, "task-clock")
+}
