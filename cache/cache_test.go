@@ -72,7 +72,7 @@ func TestExpiry(t *testing.T) {
 		wantMiss(t, c, "past")
 		time.Sleep(time.Second - 1)
 		wantValue(t, c, "short", "v")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		wantMiss(t, c, "short")
 		wantValue(t, c, "default", "v")
 		time.Sleep(59 * time.Second)

@@ -41,7 +41,7 @@ func (e *evictor) step() bool {
 	if keep == keepUsed && e.fruitless >= patience {
 		keep = keepNone
 	}
-	if freed := e.shards[i/2].sweep(i%2, keep, now); freed {
+	if freed := e.shards[i/2].sweep(i%2, keep, now); freed && keep != keepNone {
 		e.fruitless = 0
 	} else if keep != keepAll {
 		e.fruitless++
@@ -96,7 +96,11 @@ func (s *shard) sweep(queue int, keep policy, now time.Duration) bool {
 	var spare pageList
 	q, dropped := &s.queues[queue], 0
 	// A short queue is swept a page at a time, or its newest entries would have had no time to be read.
-	for left := min(q.pages/16+1, sweepPages); left > 0 && q.pages > 0; {
+	for left, warm := min(q.pages/16+1, sweepPages), 0; left > 0 && q.pages > 0; {
+		if warm != left {
+			s.prefetch(q)
+			warm = left
+		}
 		h := s.index.mem.header(q.head)
 		size := h.size()
 		to := s.judge(h, queue, keep, now, &spare)
@@ -105,13 +109,26 @@ func (s *shard) sweep(queue int, keep policy, now time.Duration) bool {
 		}
 		left -= q.shift(s.pool, to, &spare)
 	}
-	if n := s.index.fit(s.index.count); n > 0 && s.pool.borrow(&spare, pagesWithGhosts(n)) {
+	if n := s.index.fit(s.index.count); n > 0 && s.pool.borrow(&spare, n) {
 		s.index.rebuild(n, &spare)
 	}
 	s.queues[small].publish(s.index.mem)
 	s.queues[main].publish(s.index.mem)
 	s.pool.give(&spare)
 	return dropped >= pageSize/4
+}
+
+// prefetch reads the index lines of the entries in the head page. Together their cache misses take the time of a few.
+func (s *shard) prefetch(q *queue) {
+	var lines [64]*[lineSize]byte
+	n := 0
+	for at := q.head; at != q.tail && at.off+headerSize <= pageSize && n < len(lines); n++ {
+		lines[n] = s.index.line(s.index.home(s.hashAt(at)))
+		at.off += s.index.mem.header(at).size()
+	}
+	for _, line := range lines[:n] {
+		s.fetched += line[0]
+	}
 }
 
 // judge decides on h, the head entry of a queue, and updates the index to match.

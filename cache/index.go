@@ -4,10 +4,15 @@ import "encoding/binary"
 
 // A slot of the index is the top bits of a key's hash above the entry's address, or zero when empty.
 const (
-	addrBits      = 36
-	tagBits       = 64 - addrBits
-	slotsPerPage  = pageSize / 8
-	ghostsPerPage = pageSize / 2
+	addrBits = 36
+	tagBits  = 64 - addrBits
+
+	// A line of the processor's cache holds seven slots and then four ghosts, so one miss fetches both.
+	lineSize      = 64
+	slotsPerLine  = 7
+	ghostsPerLine = 4
+	linesPerPage  = pageSize / lineSize
+	slotsPerPage  = slotsPerLine * linesPerPage
 )
 
 type slot uint64
@@ -23,19 +28,16 @@ func (s slot) position() position {
 	return position{pageID(addr >> pageBits), int(addr % pageSize)}
 }
 
-// index is a shard's hash table, with linear probing. Behind the slots it keeps ghosts: fingerprints of the keys that
+// index is a shard's hash table, with linear probing. Beside the slots it keeps ghosts: fingerprints of the keys that
 // were evicted lately, each of which lasts until another takes its place.
 type index struct {
 	mem   *memory
 	slots int
 	count int
-	pages []pageID // those of the slots, then those of the ghosts
+	pages []pageID
 }
 
-// pagesWithGhosts returns the pages of an index whose slots take n, with at least a ghost for each slot.
-func pagesWithGhosts(n int) int { return n + (n*slotsPerPage+ghostsPerPage-1)/ghostsPerPage }
-
-// fit returns the number of pages of slots to rebuild the index with so that it holds count entries, or 0 if it should
+// fit returns the number of pages to rebuild the index with so that it holds count entries, or 0 if it should
 // stay as it is. Probes get long above three quarters full; a rebuilt index is half full.
 func (x *index) fit(count int) int {
 	if count > x.slots/4*3 || count < x.slots/8 && x.slots > slotsPerPage {
@@ -44,9 +46,13 @@ func (x *index) fit(count int) int {
 	return 0
 }
 
-func (x *index) cell(i int) []byte {
-	return x.mem.page(x.pages[uint(i)/slotsPerPage])[uint(i)%slotsPerPage*8:]
+// line returns the line that holds slot i.
+func (x *index) line(i int) *[lineSize]byte {
+	n := uint(i) / slotsPerLine
+	return (*[lineSize]byte)(x.mem.page(x.pages[n/linesPerPage])[n%linesPerPage*lineSize:])
 }
+
+func (x *index) cell(i int) []byte { return x.line(i)[uint(i)%slotsPerLine*8:] }
 
 func (x *index) at(i int) slot     { return slot(binary.LittleEndian.Uint64(x.cell(i))) }
 func (x *index) set(i int, s slot) { binary.LittleEndian.PutUint64(x.cell(i), uint64(s)) }
@@ -100,7 +106,7 @@ func (x *index) distance(from, to int) int {
 // rebuild moves the slots to n pages taken from spare, and leaves the old pages there. It forgets the ghosts.
 func (x *index) rebuild(n int, spare *pageList) {
 	old := *x
-	*x = index{mem: x.mem, slots: n * slotsPerPage, pages: make([]pageID, pagesWithGhosts(n))}
+	*x = index{mem: x.mem, slots: n * slotsPerPage, pages: make([]pageID, n)}
 	for i := range x.pages {
 		x.pages[i] = spare.pop(x.mem)
 		clear(x.mem.page(x.pages[i])[:])
@@ -117,9 +123,7 @@ func (x *index) rebuild(n int, spare *pageList) {
 
 // ghost returns the place and the fingerprint of a hash. The lowest bits, which chose the shard, are in neither.
 func (x *index) ghost(hash uint64) ([]byte, uint16) {
-	i := uint(x.home(hash))
-	p := x.mem.page(x.pages[uint(x.slots)/slotsPerPage+i/ghostsPerPage])
-	return p[i%ghostsPerPage*2:], uint16(hash>>8) | 1
+	return x.line(x.home(hash))[slotsPerLine*8+hash>>24%ghostsPerLine*2:], uint16(hash>>8) | 1
 }
 
 func (x *index) addGhost(hash uint64) {

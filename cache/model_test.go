@@ -105,6 +105,8 @@ func (s *shard) auditQueue(queue int) (live int, err error) {
 }
 
 // The cache agrees with a map, but for exactly as many entries as it admits to have evicted.
+//
+//nolint:gocognit // a table of small actions that share the model
 func TestAgainstMap(t *testing.T) {
 	keys := rapid.Custom(func(t *rapid.T) string {
 		pad := rapid.SampledFrom([]int{0, 0, 0, 1, 13, pageRoom, maxKeyBytes - 2}).Draw(t, "pad")

@@ -13,7 +13,11 @@ func (c *Cache) put(w *write) error {
 	if need == 0 {
 		return err
 	}
+	return c.makeRoomAndPut(s, w, hash, need)
+}
 
+func (c *Cache) makeRoomAndPut(s *shard, w *write, hash uint64, need int) (err error) {
+	var spare pageList
 	c.layout.RLock()
 	defer c.layout.RUnlock()
 	for need > 0 {
@@ -31,8 +35,15 @@ func (c *Cache) put(w *write) error {
 // If failed is not nil, it refuses w with that error.
 func (c *Cache) tryPut(s *shard, w *write, hash uint64, spare *pageList, failed error) (need int, err error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer s.pool.give(spare)
+	need, err = c.apply(s, w, hash, spare, failed)
+	if spare.n > 0 {
+		s.pool.give(spare)
+	}
+	s.mu.Unlock()
+	return need, err
+}
+
+func (c *Cache) apply(s *shard, w *write, hash uint64, spare *pageList, failed error) (need int, err error) {
 	switch {
 	case s.closed:
 		return 0, ErrClosed

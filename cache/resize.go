@@ -29,6 +29,7 @@ func (c *Cache) Resize(maxBytes int64) error {
 		if !e.step() {
 			c.shrinkIndexes()
 		}
+		e.fruitless = 0 // keeping the popular entries matters more here than a quick return
 	}
 	c.pool.setLimit(limit)
 	for i := range c.shards {

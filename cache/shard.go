@@ -14,6 +14,7 @@ type shard struct {
 	sets         uint64
 	index        index
 	flights      map[string]*flight // loads whose result is still wanted in the cache
+	fetched      byte               // takes the result of loads that only serve to prefetch, or the compiler would drop them
 	closed       bool
 
 	queues  [2]queue
@@ -36,7 +37,14 @@ func (s *shard) find(key string, hash uint64) (int, position, bool) {
 		}
 		if slot.matches(hash) {
 			at := slot.position()
-			if x.mem.header(at).keyLen() == len(key) && x.mem.equal(at.key(), key) {
+			// Asking for the entry's next lines now overlaps their cache misses with the header's.
+			p := x.mem.page(at.page)
+			s.fetched = p[min(at.off+lineSize, pageSize-1)] + p[min(at.off+2*lineSize, pageSize-1)]
+			if (*header)(p[at.off:]).keyLen() != len(key) {
+				continue
+			}
+			if rest := p[at.off+headerSize:]; len(rest) >= len(key) && string(rest[:len(key)]) == key ||
+				len(rest) < len(key) && x.mem.equal(at.key(), key) {
 				return i, at, true
 			}
 		}
@@ -51,8 +59,14 @@ func (s *shard) get(dst []byte, key string, hash uint64, epoch time.Time) ([]byt
 		return dst, nil, false
 	}
 	m := s.index.mem
-	h := m.header(at)
-	value := m.appendTo(dst, m.skip(at.key(), len(key)), h.valueLen())
+	entry := m.page(at.page)[at.off:]
+	h := (*header)(entry)
+	var value []byte
+	if h.size() <= len(entry) {
+		value = append(dst, entry[headerSize+len(key):][:h.valueLen()]...) //nolint:gocritic // dst is the result of a miss
+	} else {
+		value = m.appendTo(dst, m.skip(at.key(), len(key)), h.valueLen())
+	}
 	// The clock is read after the copy, because reading it waits for the loads before it and holds up those after.
 	if h.expired(epoch) {
 		clear(value[len(dst):])
@@ -99,11 +113,16 @@ func (s *shard) set(w *write, hash uint64, spare *pageList) (need int, err error
 	queue, uses, rebuild := small, 0, 0
 	i, old, found := s.find(w.key, hash)
 	if found {
-		h := m.header(old)
+		entry := m.page(old.page)[old.off:]
+		h := (*header)(entry)
 		queue, uses = h.queue(), h.uses()
 		if h.size() == size {
 			w.fill(h, queue, uses)
-			store(m, m.skip(old.key(), len(w.key)), w.value)
+			if size <= len(entry) {
+				copy(entry[headerSize+len(w.key):], w.value)
+			} else {
+				store(m, m.skip(old.key(), len(w.key)), w.value)
+			}
 			return 0, nil
 		}
 	} else {
@@ -115,7 +134,7 @@ func (s *shard) set(w *write, hash uint64, spare *pageList) (need int, err error
 
 	q := &s.queues[queue]
 	pages := q.pagesFor(size)
-	need = pages + pagesWithGhosts(rebuild)
+	need = pages + rebuild
 	if short := need - spare.n; short > 0 {
 		if err := s.pool.take(spare, short, short); err != nil || spare.n < need {
 			return need, err
