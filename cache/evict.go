@@ -1,6 +1,9 @@
 package cache
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// sweepPages is how much of a queue one sweep passes at most: enough to pay for the choice of the queue, and few
@@ -73,7 +76,11 @@ func victim(gauges []gauge, clock uint32, now time.Duration) (int, policy) {
 			dirtiest, dirtyKiB, dirtyN = i, w, n
 		}
 		// The difference is signed because a page may have been stamped since the clock was read.
-		if a := int64(int32(clock - g.stamp.Load())); oldest[queue] < 0 || a > age[queue] {
+		a := int64(int32(clock - g.stamp.Load()))
+		if g.sweeping.Load() {
+			a = math.MinInt32 // or all writers would queue for one shard's lock
+		}
+		if oldest[queue] < 0 || a > age[queue] {
 			oldest[queue], age[queue] = i, a
 		}
 	}
@@ -91,10 +98,12 @@ func victim(gauges []gauge, clock uint32, now time.Duration) (int, policy) {
 // sweep passes the first pages of a queue, dropping entries or moving them to a tail.
 // It reports whether it dropped as much as a quarter of a page.
 func (s *shard) sweep(queue int, keep policy, now time.Duration) bool {
+	q, dropped := &s.queues[queue], 0
+	q.gauge.sweeping.Store(true)
+	defer q.gauge.sweeping.Store(false)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var spare pageList
-	q, dropped := &s.queues[queue], 0
 	// A short queue is swept a page at a time, or its newest entries would have had no time to be read.
 	for left, warm := min(q.pages/16+1, sweepPages), 0; left > 0 && q.pages > 0; {
 		if warm != left {

@@ -20,6 +20,7 @@ type queue struct {
 type gauge struct {
 	pages    atomic.Uint32
 	stamp    atomic.Uint32 // of the head page
+	sweeping atomic.Bool
 	wasteKiB atomic.Int64
 	expiry   atomic.Int64 // of the head entry
 }
