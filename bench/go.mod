@@ -3,3 +3,23 @@ module github.com/culprit-go/culprit/bench
 go 1.26.0
 
 replace github.com/culprit-go/culprit => ../
+
+require (
+	github.com/KimMachineGun/automemlimit v1.0.2
+	github.com/VictoriaMetrics/fastcache v1.13.2
+	github.com/allegro/bigcache/v3 v3.1.0
+	github.com/coocood/freecache v1.2.7
+	github.com/cristalhq/hedgedhttp v0.9.2
+	github.com/culprit-go/culprit v0.0.0-00010101000000-000000000000
+	github.com/failsafe-go/failsafe-go v0.9.8
+	github.com/maypok86/otter/v2 v2.4.0
+)
+
+require (
+	github.com/bits-and-blooms/bitset v1.24.4 // indirect
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/golang/snappy v1.0.0 // indirect
+	github.com/influxdata/tdigest v0.0.1 // indirect
+	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+)
