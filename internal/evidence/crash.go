@@ -130,6 +130,9 @@ func (p *preamble) read(text []byte, l *lines.Line) {
 }
 
 func mentionsPanic(text []byte) bool {
+	if !contains(text, " ") { // a function or a file in a stack
+		return false
+	}
 	return contains(text, "anic") || contains(text, "PANIC") || contains(text, "ecover") || contains(text, "runtime error: ")
 }
 

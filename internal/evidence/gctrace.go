@@ -39,7 +39,7 @@ func (r *gcReader) add(c GCCycle, l *lines.Line) {
 	gap := math.MaxInt
 	for i := len(r.runs) - 1; i >= max(0, len(r.runs)-openRuns); i-- {
 		last := r.runs[i].Cycles[len(r.runs[i].Cycles)-1]
-		if last == c {
+		if last == c && i == len(r.runs)-1 {
 			return
 		}
 		// Lines may be missing from the latest run, but an earlier one goes on only with its very next cycle.

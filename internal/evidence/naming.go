@@ -77,7 +77,7 @@ func (n *naming) framesOf(address uint64) Stack {
 	frames, ok := n.known[address]
 	if !ok {
 		for _, call := range n.binary.At(address) {
-			frames = append(frames, Frame(call))
+			frames = append(frames, Frame{withoutShapes(call.Function), call.File, call.Line})
 		}
 		if n.known == nil {
 			n.known = map[uint64]Stack{}

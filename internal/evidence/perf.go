@@ -3,12 +3,16 @@ package evidence
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
 
 // kernelFile is the File of a frame in the kernel.
 const kernelFile = "[kernel]"
+
+// goName rejects the names that a C compiler gives to parts of a function, as in "sys_read.isra.0".
+var goName = regexp.MustCompile(`^[^.]+\.(?:[A-Z(]|[a-z_]\w*$|.*/|\w+\.func)`)
 
 // perfSamples sums perf's stacks by the command that they belong to.
 type perfSamples struct {
@@ -26,8 +30,13 @@ type perfCommand struct {
 // add takes a stack, innermost first, which it does not keep. Time in the kernel goes to the call that entered it, as
 // in Go's own profiles.
 func (p *perfSamples) add(command string, stack Stack, values ...int64) {
-	if user := slices.IndexFunc(stack, func(f Frame) bool { return f.File != kernelFile }); user > 0 {
-		stack = stack[user:]
+	if len(stack) > 0 && stack[0].File == kernelFile {
+		// A report marks only some of the kernel's functions, but only Go's have a package.
+		user := slices.IndexFunc(stack, func(f Frame) bool { return f.File != kernelFile && goName.MatchString(f.Function) })
+		if user < 0 {
+			user = slices.IndexFunc(stack, func(f Frame) bool { return f.File != kernelFile })
+		}
+		stack = stack[max(user, 0):]
 	}
 	if len(stack) == 0 || strings.HasPrefix(command, "swapper") { // the idle task
 		return
@@ -82,7 +91,7 @@ func (p *perfSamples) profile(out *batch) *Profile {
 
 // perfName returns a symbol as Go's profiles name it.
 func perfName(symbol string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(symbol, " (inlined)"), ".abi0")
+	return withoutShapes(strings.TrimSuffix(strings.TrimSuffix(symbol, " (inlined)"), ".abi0"))
 }
 
 // isClock reports whether an event's period is in nanoseconds.

@@ -63,7 +63,7 @@ func (b *batch) framesAt(loc *profile.Location) Stack {
 	var stack Stack
 	for _, line := range loc.Line {
 		if f := line.Function; f != nil && f.Name != "" {
-			stack = append(stack, Frame{Function: f.Name, File: strings.ReplaceAll(f.Filename, `\`, "/"), Line: int(line.Line)})
+			stack = append(stack, Frame{Function: withoutShapes(f.Name), File: strings.ReplaceAll(f.Filename, `\`, "/"), Line: int(line.Line)})
 		}
 	}
 	if !isCode(loc.Address) {
@@ -74,6 +74,15 @@ func (b *batch) framesAt(loc *profile.Location) Stack {
 	}
 	b.witness(loc.Address, stack[0])
 	return stack
+}
+
+// withoutShapes names a generic function as tracebacks do, so that it has one name in all the evidence.
+func withoutShapes(function string) string {
+	open, end := strings.IndexByte(function, '['), strings.LastIndexByte(function, ']')
+	if open < 0 || end < open || !strings.Contains(function, "go.shape") {
+		return function
+	}
+	return function[:open] + "[...]" + function[end+1:]
 }
 
 var nanoseconds = map[string]int64{"nanoseconds": 1, "microseconds": 1e3, "milliseconds": 1e6, "seconds": 1e9}

@@ -174,7 +174,7 @@ func (r *textProfileReader) readFrame(text []byte) bool {
 	if _, rest, ok := bytes.Cut(bytes.ReplaceAll(rest, []byte{'\t'}, []byte{' '}), []byte{' '}); ok {
 		if colon := bytes.LastIndexByte(rest, ':'); colon >= 0 {
 			line, _, _ := cutDecimal(rest[colon+1:])
-			f := Frame{Function: r.out.names.of(function), File: fileName(r.out.names, trimBlanks(rest[:colon])), Line: int(line)}
+			f := Frame{Function: withoutShapes(r.out.names.of(function)), File: fileName(r.out.names, trimBlanks(rest[:colon])), Line: int(line)}
 			s.Stack = append(s.Stack, f)
 			r.out.witness(address, f)
 		}

@@ -100,7 +100,9 @@ func (s *scanner) flush() {
 
 // unwrap takes one layer off a line, and emits what is inside.
 func (s *scanner) unwrap(l Line, depth int) {
-	l.Text = trimEnd(l.Text)
+	for n := len(l.Text); n > 0 && (l.Text[n-1] == '\n' || l.Text[n-1] == '\r'); n-- {
+		l.Text = l.Text[:n-1]
+	}
 	if !isPlain(l.Text) {
 		if depth < maxWraps && bytes.IndexByte(l.Text, '\r') >= 0 {
 			for part := range bytes.SplitSeq(l.Text, []byte{'\r'}) {
@@ -109,9 +111,12 @@ func (s *scanner) unwrap(l Line, depth int) {
 			return
 		}
 		s.plain[depth] = appendPlain(s.plain[depth][:0], l.Text)
-		l.Text = trimEnd(s.plain[depth])
+		l.Text = s.plain[depth]
 	}
 	cri := stripPrefixes(&l)
+	if cri != criPartial {
+		l.Text = trimEnd(l.Text)
+	}
 	if depth == 0 && len(l.Text) > 0 {
 		// journalctl indents the further lines of a message, in place of their prefix.
 		if l.Source == nil && l.Text[0] == ' ' {
@@ -120,7 +125,7 @@ func (s *scanner) unwrap(l Line, depth int) {
 			s.source = append(s.source[:0], l.Source...)
 		}
 	}
-	if depth < maxWraps && len(l.Text) > 0 {
+	if depth < maxWraps && (len(l.Text) > 0 || cri != notCRI) {
 		switch {
 		case cri == criPartial || cri == criFull && len(s.partial[depth]) > 0:
 			s.join(l, cri == criFull, depth)

@@ -151,6 +151,9 @@ func composeName(l *Line, b []byte) int {
 	if len(rest) == 0 || rest[0] != '|' || len(rest) > 1 && rest[1] != ' ' {
 		return 0
 	}
+	if bytes.ContainsAny(b[:end], `"{[:=`) {
+		return 0
+	}
 	l.Source = b[:end]
 	return len(b) - len(rest) + 1
 }
