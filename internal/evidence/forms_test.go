@@ -88,7 +88,7 @@ var forms = map[string]func(string) string{
 	"journald JSON": eachLine(func(i int, line string) string {
 		message := quoted(line)
 		if i%2 == 0 {
-			message = strings.ReplaceAll(fmt.Sprint([]byte("\x1b[0m"+line)), " ", ",")
+			message = strings.ReplaceAll(fmt.Sprintf("%d", []byte("\x1b[0m"+line)), " ", ",")
 		}
 		return `{"_PID":"812","MESSAGE":` + message + `,"PRIORITY":"6"}`
 	}),
