@@ -12,6 +12,7 @@ require (
 	github.com/cristalhq/hedgedhttp v0.9.2
 	github.com/culprit-go/culprit v0.0.0-00010101000000-000000000000
 	github.com/failsafe-go/failsafe-go v0.9.8
+	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
 	github.com/maypok86/otter/v2 v2.4.0
 )
 
