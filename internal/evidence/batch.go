@@ -123,7 +123,7 @@ func (b *batch) finish() (kinds Kind) {
 		b.place(&d.Origin)
 		d.Pprof = d.Pprof && !d.Detailed
 		d.Unsymbolized = len(d.Groups) > 0 && d.Groups[0].Stack.unnamed()
-		if d.Unsymbolized {
+		if d.Unsymbolized && b.binary == nil {
 			b.note(Goroutines, needsBinary)
 		}
 		if d.Truncated {

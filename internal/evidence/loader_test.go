@@ -88,6 +88,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		"JSON":              {`{"error":"unauthorized"}`, "error page"},
 		"busy profiler":     {"Could not enable CPU profiling: cpu profiling already in use\n", "one CPU profiler"},
 		"prose":             {"Dear all,\n", `this text ("Dear all,") is not a profile`},
+		"source":            {"// Tests.\npackage shop\n\nconst want = `\n" + mainRunning, "Go source"},
 		"cut gzip":          {heap[:len(heap)/2], "cut short"},
 		"cut profile":       {string(raw[:len(raw)/2]), "damaged or cut short"},
 		"flipped bits":      {heap[:100] + "\xff\x00\xff" + heap[103:], "damaged"},

@@ -50,12 +50,14 @@ func damaged(err error) error {
 
 var (
 	traceHeader = regexp.MustCompile(`^go 1\.\d+ trace\x00`)
+	// goSource is set apart because tests quote panics and stacks.
+	goSource = regexp.MustCompile(`^(?:\s*//.*\n|\s*/\*(?s:.*?)\*/)*\s*package \w+\s*(?://.*)?\n`)
 	// recodedGzip is gzip's first three bytes, once the second has been read as a character of some code page.
 	recodedGzip = regexp.MustCompile(`^\x{feff}?[\x1f▼].{1,3}[\x08◘]`)
 )
 
-// refuseBinary names a file that is not text, and returns nil for one that is.
-func refuseBinary(head []byte) error {
+// refuseByHead names a file that can hold no evidence in text, and returns nil for any other.
+func refuseByHead(head []byte) error {
 	starts := func(magics ...string) bool {
 		for _, magic := range magics {
 			if hasPrefix(head, magic) {
@@ -75,6 +77,8 @@ func refuseBinary(head []byte) error {
 		return errors.New("it is packed with zstd, xz, lz4, 7z or rar; unpack it first, or use zip or gzip")
 	case starts("\x7fELF", "\xcf\xfa\xed\xfe", "MZ\x90"):
 		return unrelated("this is a program or a core file, not evidence; to name a profile's frames with a program, use --binary")
+	case goSource.Match(head):
+		return unrelated("this is Go source code, not " + knownFormats)
 	case starts("go1.7 heap dump"):
 		return errors.New("this is a debug.WriteHeapDump file, not a heap profile; take one from /debug/pprof/heap")
 	}

@@ -200,7 +200,8 @@ func (r *tracebackReader) place(g *rawGoroutine) {
 	}
 	if r.dump.ids[g.id] {
 		if r.dump.preamble.continued {
-			return // each thread of a crashing process prints its own goroutine once more
+			r.dump.complete(g, r.out.names)
+			return
 		}
 		held := r.held
 		r.held = nil
@@ -260,6 +261,18 @@ func (d *dumpBuilder) add(g *rawGoroutine, names names) {
 	}
 }
 
+// complete takes a goroutine that a thread of a crashing process prints once more. If it was running on that thread,
+// it had no stack the first time.
+func (d *dumpBuilder) complete(g *rawGoroutine, names names) {
+	i := slices.IndexFunc(d.Groups, func(group *Group) bool { return len(group.Stack) == 0 && group.Count > 0 })
+	if i < 0 || string(g.state()) != "running" {
+		return
+	}
+	d.Total--
+	d.Groups[i].Count--
+	d.add(g, names)
+}
+
 func (r *tracebackReader) endDump() {
 	d := r.dump
 	if d == nil {
@@ -267,6 +280,7 @@ func (r *tracebackReader) endDump() {
 	}
 	r.release()
 	r.dump = nil
+	d.Groups = slices.DeleteFunc(d.Groups, func(g *Group) bool { return g.Count == 0 })
 	d.Crash = d.preamble.report(d.first, d.Groups)
 	if d.Crash == nil && !slices.ContainsFunc(d.Groups, func(g *Group) bool { return len(g.Stack) > 0 }) {
 		return

@@ -193,6 +193,10 @@ rip    0x7f3a
 		}
 		equal(t, name, fmt.Sprint(d.Crash.Kind, " ", d.Crash.Message, " ", d.Crash.Details, " ", d.Crash.Group.Stack[0].Function, " ", d.Total), c.want)
 	}
+	idle := "SIGABRT: abort\n\ngoroutine 0 [idle]:\nruntime.futex()\n\ta.s:1\n\ngoroutine 1 [sleep]:\nmain.main()\n\ta.go:1\n"
+	equal(t, "a signal on an idle thread", only(t, loadText(t, idle).Dumps).Crash.Group, nil)
+	threads := "SIGQUIT: quit\n\ngoroutine 1 [running]:\n\tgoroutine running on other thread; stack unavailable\n\n-----\n\nSIGQUIT: quit\n\n" + mainRunning
+	equal(t, "a report from each thread", only(t, only(t, loadText(t, threads).Dumps).Groups).Stack[0].Function, "main.main")
 	equal(t, "without a stack", only(t, loadText(t, "panic: boom\n").Dumps).Crash.Message, "boom")
 }
 

@@ -134,6 +134,13 @@ func (l *Loader) gzip(ctx context.Context, src source, in io.Reader, head []byte
 		in = bytes.NewReader(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
 		src.repaired, src.Pprof = true, false
 	}
+	// Unpacking is far quicker than reading, so a trial of the first bytes refuses a bomb at once.
+	if trial, err := gzip.NewReader(bytes.NewReader(head)); err == nil && src.depth == 1 {
+		unpacked, _ := io.CopyN(io.Discard, trial, 2*ratioGrace)
+		if err := (&budget{packed: int64(len(head)), unpacked: unpacked}).check(); err != nil {
+			return err
+		}
+	}
 	z, err := gzip.NewReader(in)
 	if err == nil {
 		err = l.stream(ctx, src, src.unpacking(ctx, &gzipReader{z}))
@@ -287,7 +294,7 @@ func (l *Loader) leaf(src source, in io.Reader, head []byte) error {
 			head, _ = decoder.Bytes(head)
 			in, src.Pprof = decoder.Reader(in), false
 		}
-		if err := refuseBinary(head); err != nil {
+		if err := refuseByHead(head); err != nil {
 			return err
 		}
 		out.origin.Pprof = src.Pprof && !bytes.ContainsAny(head, "\r\x1b") && opensInPprof(head)

@@ -22,9 +22,11 @@ import (
 const (
 	connectTimeout = 10 * time.Second
 	// patience is how long a page may take beyond the time that it is asked to run. A sick service is slow.
-	patience     = 60 * time.Second
-	maxBody      = 256 << 20
-	maxRedirects = 5
+	patience = 60 * time.Second
+	// firstPatience is the same for the index page, which takes no work.
+	firstPatience = 20 * time.Second
+	maxBody       = 256 << 20
+	maxRedirects  = 5
 )
 
 var (

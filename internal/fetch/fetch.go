@@ -98,7 +98,7 @@ func (s *session) visit(ctx context.Context, u *url.URL) error {
 	}
 	if err := s.locate(ctx, u); err != nil {
 		// It may be a file on a web server, such as a CI job's log.
-		if s.base == nil && u.Path != "" && !strings.HasSuffix(u.Path, "/pprof") && s.single(ctx, u) == nil {
+		if !errors.Is(err, errNoAnswer) && u.Path != "" && !strings.HasSuffix(u.Path, "/pprof") && s.single(ctx, u) == nil {
 			return nil
 		}
 		return err
@@ -115,6 +115,8 @@ func (s *session) visit(ctx context.Context, u *url.URL) error {
 
 // locate finds the pprof pages: under /debug/pprof, or else at the address itself.
 func (s *session) locate(ctx context.Context, u *url.URL) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, firstPatience, errNoAnswer)
+	defer cancel()
 	bases := []*url.URL{below(u, "debug/pprof", ""), u}
 	if strings.HasSuffix(u.Path, "/pprof") {
 		bases = bases[1:]

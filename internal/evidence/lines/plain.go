@@ -10,7 +10,11 @@ import (
 	textunicode "golang.org/x/text/encoding/unicode"
 )
 
-const escape = 0x1b
+const (
+	escape = 0x1b
+	// joiner is invisible, but part of some scripts and emoji.
+	joiner = '\u200d'
+)
 
 // UTF16 returns the decoder for text that starts with head, or nil if it is not UTF-16.
 func UTF16(head []byte) *encoding.Decoder {
@@ -60,7 +64,7 @@ func appendPlain(dst, b []byte) []byte {
 			n = escapeLength(b)
 		case r == '\t' || r >= ' ' && r < utf8.RuneSelf:
 			dst = append(dst, b[0])
-		case r < ' ' || unicode.Is(unicode.Cf, r):
+		case r < ' ' || unicode.Is(unicode.Cf, r) && r != joiner:
 		case unicode.IsSpace(r) || n == 1 && b[0] == 0xa0: // the second is Windows-1252's non-breaking space
 			dst = append(dst, ' ')
 		default:
