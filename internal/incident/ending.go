@@ -1,0 +1,104 @@
+package incident
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/culprit-go/culprit/internal/limits"
+	"github.com/culprit-go/culprit/internal/sense"
+	"github.com/culprit-go/culprit/internal/trigger"
+)
+
+// oomCounter finds the count of a cgroup's OOM kills again. The path alone will not do: in the next container, or on
+// another machine, it leads to another cgroup.
+type oomCounter struct {
+	Path  string `json:"path"`
+	Inode uint64 `json:"inode"`
+	Boot  string `json:"boot"`
+}
+
+func newOOMCounter(path string) *oomCounter {
+	if name := filepath.Base(path); name != "memory.events" && name != "memory.oom_control" {
+		return nil
+	}
+	info, err := os.Stat(filepath.Dir(path))
+	if err != nil {
+		return nil
+	}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return &oomCounter{Path: path, Inode: inode(info), Boot: string(bytes.TrimSpace(boot))}
+}
+
+// kills returns the count now, or Missing if the cgroup has gone.
+func (c *oomCounter) kills() float64 {
+	if c == nil {
+		return sense.Missing
+	}
+	if now := newOOMCounter(c.Path); now == nil || *now != *c {
+		return sense.Missing
+	}
+	return float64(limits.ReadOOMKills(c.Path))
+}
+
+const (
+	// atLimit is the share of the limit at which a process that vanishes was most likely killed for it.
+	atLimit = 0.97
+	// From nearLimit, it is enough that memory would have reached the limit within reachWithin of the last sample.
+	nearLimit   = 0.75
+	reachWithin = 0.5 // seconds
+	// suspectFrom is the share of the limit below which a kill in the cgroup is taken to be another process's, later.
+	suspectFrom = 0.5
+)
+
+// ending says how a process that has gone came to its end. kills is its cgroup's count now, or Missing.
+func ending(crash []byte, samples []sense.Sample, l sense.Limits, kills float64) (t trigger.Trigger, confirmed bool) {
+	if first, _, _ := strings.Cut(strings.TrimSpace(string(crash)), "\n"); first != "" {
+		t.Signal = Crash
+		if strings.HasPrefix(first, "SIGQUIT") {
+			t.Signal = Quit
+		}
+		// The runtime leaves the message of a fatal error out of the crash output.
+		if t.Note = "fatal error"; strings.HasPrefix(first, "panic: ") || strings.HasPrefix(first, "SIG") || strings.HasPrefix(first, "fatal error: ") {
+			t.Note = strings.ToValidUTF8(first[:min(len(first), 200)], "")
+		}
+		return t, false
+	}
+	t = trigger.Trigger{Signal: Ended, Note: "the process is gone, with no sign of a crash or of running out of memory"}
+	if len(samples) == 0 {
+		return t, false
+	}
+	last := &samples[len(samples)-1]
+	share := last.V[sense.MemoryUsed] / last.V[sense.MemoryLimit]
+	oom := trigger.Trigger{Signal: OOM, Unit: trigger.Share, Value: share}
+	state := fmt.Sprintf("memory was last seen at %s of the %s limit", trigger.Share.Format(share), trigger.Bytes.Format(last.V[sense.MemoryLimit]))
+	switch counted := kills - last.V[sense.OOMKills]; {
+	case counted > 0 && share >= suspectFrom:
+		oom.Note = "the kernel killed the process; " + state
+		return oom, true
+	case counted == 0 && l.MemoryFrom == sense.FromCgroup:
+		return t, false // the kernel would have counted it
+	case last.Pressure() >= atLimit || last.Pressure() >= nearLimit && secondsLeft(samples) <= reachWithin:
+		oom.Note = "probably killed for memory: the process is gone, and " + state
+		return oom, false
+	}
+	return t, false
+}
+
+// secondsLeft returns how long memory would have taken to reach its limit at its last pace.
+func secondsLeft(samples []sense.Sample) float64 {
+	last := &samples[len(samples)-1]
+	for i := len(samples) - 2; i >= 0; i-- {
+		if last.Time.Sub(samples[i].Time) < 200*time.Millisecond {
+			continue
+		}
+		if pace := last.Rate(sense.MemoryUsed, &samples[i]); pace > 0 {
+			return (last.V[sense.MemoryLimit] - last.V[sense.MemoryUsed]) / pace
+		}
+		break
+	}
+	return sense.Missing
+}

@@ -1,0 +1,250 @@
+package incident
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/culprit-go/culprit/internal/sense"
+	"github.com/culprit-go/culprit/internal/trigger"
+)
+
+func open(t *testing.T, dir string) *Store {
+	t.Helper()
+	s, err := Open(dir, Manifest{Time: time.Now(), Process: Process{Program: "shop", PID: 1}}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func file(t *testing.T, s *Store, age time.Duration, size int) string {
+	t.Helper()
+	m := Manifest{Time: time.Now().Add(-age), Triggers: []trigger.Trigger{{Signal: "cpu"}}}
+	m.Add(CPUFile, make([]byte, size))
+	dir, err := s.File(&m, 1<<30)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func TestFilesArePrivate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("no permission bits")
+	}
+	dir := filepath.Join(t.TempDir(), "new", "incidents")
+	s := open(t, dir)
+	defer s.Close()
+	file(t, s, 0, 10)
+	err := filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRetention(t *testing.T) {
+	roomy := Retention{MaxBytes: 1 << 30, MaxCount: 100, MaxAge: 100 * time.Hour}
+	for name, tighten := range map[string]func(*Retention){
+		"count": func(r *Retention) { r.MaxCount = 2 },
+		"bytes": func(r *Retention) { r.MaxBytes = 250_000 },
+		"age":   func(r *Retention) { r.MaxAge = 90 * time.Minute },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			s := open(t, dir)
+			defer s.Close()
+			var made []string
+			for age := range 5 {
+				made = append(made, file(t, s, time.Duration(age)*time.Hour, 100_000))
+			}
+			if err := os.Rename(made[4], filepath.Join(dir, "keep-this")); err != nil {
+				t.Fatal(err)
+			}
+			foreign := []string{
+				filepath.Join(made[3], "notes.txt"), filepath.Join(dir, "cpu.pprof"), filepath.Join(dir, ".process-mine", "x"),
+				filepath.Join(dir, "20200101T000000Z-cpu-00000000", ManifestFile),
+			}
+			for _, path := range foreign {
+				write(t, path, `{"mine": true}`)
+			}
+			keep := roomy
+			tighten(&keep)
+			s.Sweep(keep, time.Now())
+			for _, path := range append(foreign, made[0], made[1], filepath.Join(dir, "keep-this", CPUFile)) {
+				if !exists(path) {
+					t.Errorf("%s was deleted", path)
+				}
+			}
+			if exists(made[2]) || exists(filepath.Join(made[3], CPUFile)) {
+				t.Error("old incidents are still there")
+			}
+		})
+	}
+}
+
+func TestOversizedIncidentLosesItsLargestFile(t *testing.T) {
+	s := open(t, t.TempDir())
+	defer s.Close()
+	m := Manifest{Time: time.Now()}
+	m.Add(TraceFile, make([]byte, 1<<20))
+	m.Add(HeapFile, make([]byte, 100))
+	dir, err := s.File(&m, 100_000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r, err := Read(dir); err != nil || len(r.Files) != 1 || r.Skipped[0].File != TraceFile || exists(filepath.Join(dir, TraceFile)) {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
+func TestRecovery(t *testing.T) {
+	dir := t.TempDir()
+	alive, crashed := open(t, dir), open(t, dir)
+	defer alive.Close()
+	write(t, filepath.Join(crashed.own, CrashFile), "panic: boom\n\ngoroutine 1 [running]:\n")
+	write(t, filepath.Join(crashed.own, tempPrefix+"half", CPUFile), "half an incident")
+	crashed.Abandon()
+	for range keepEnded + 2 {
+		open(t, dir).Abandon()
+	}
+
+	// Several processes start at once, and one of them files the crash.
+	var all sync.WaitGroup
+	var filed [4][]*Record
+	for i := range filed {
+		s := open(t, dir)
+		all.Go(func() {
+			defer s.Close()
+			filed[i], _ = s.Recover()
+		})
+	}
+	all.Wait()
+	if got := slices.Concat(filed[:]...); len(got) != 1 || got[0].Summary() != "crash: panic: boom" {
+		t.Fatalf("filed %+v", got)
+	}
+	alive.Sweep(Retention{MaxBytes: 1 << 20, MaxCount: 1, MaxAge: time.Hour}, time.Now())
+	records, err := List(dir)
+	causes := map[string]int{}
+	for _, r := range records {
+		causes[r.Cause()]++
+		if entries, _ := os.ReadDir(r.Dir); r.Filed && len(entries) != 2 {
+			t.Errorf("the incident holds %v, want the manifest and the crash", entries)
+		}
+	}
+	if err != nil || causes[Alive] != 1 || causes[Crash] != 1 || causes[Ended] != keepEnded {
+		t.Errorf("causes = %v, %v", causes, err)
+	}
+}
+
+func TestEnding(t *testing.T) {
+	climb := func(shares ...float64) (samples []sense.Sample) {
+		for i, share := range shares {
+			s := sense.Blank(time.UnixMilli(int64(300 * i)))
+			s.V[sense.MemoryLimit], s.V[sense.MemoryUsed], s.V[sense.OOMKills] = 1<<30, share*(1<<30), 3
+			samples = append(samples, s)
+		}
+		return samples
+	}
+	for _, c := range []struct {
+		name, crash, from string
+		samples           []sense.Sample
+		kills             float64
+		want              string
+		confirmed         bool
+	}{
+		{"panic", "panic: x\n", "", climb(0.99), 4, Crash, false},
+		{"fatal error", "\ngoroutine 7 [running]:\n", "", nil, 3, Crash, false},
+		{"SIGQUIT", "SIGQUIT: quit\n", "", nil, 3, Quit, false},
+		{"counted by the kernel", "", sense.FromCgroup, climb(0.5, 0.7), 4, OOM, true},
+		{"another process was killed later", "", sense.FromCgroup, climb(0.1, 0.1), 4, Ended, false},
+		{"at the limit, and the kernel killed nothing", "", sense.FromCgroup, climb(0.9, 0.99), 3, Ended, false},
+		{"at the limit, and the cgroup is gone", "", sense.FromCgroup, climb(0.98, 0.98), sense.Missing, OOM, false},
+		{"racing to an overridden limit", "", sense.FromConfig, climb(0.7, 0.9), 3, OOM, false},
+		{"high and steady", "", sense.FromConfig, climb(0.92, 0.92), 3, Ended, false},
+		{"growing, far from the limit", "", sense.FromConfig, climb(0.1, 0.5), 3, Ended, false},
+		{"no samples", "", "", nil, sense.Missing, Ended, false},
+	} {
+		got, confirmed := ending([]byte(c.crash), c.samples, sense.Limits{MemoryFrom: c.from}, c.kills)
+		if got.Signal != c.want || confirmed != c.confirmed {
+			t.Errorf("%s: %v, confirmed %v; want %s, %v", c.name, got, confirmed, c.want, c.confirmed)
+		}
+	}
+}
+
+func TestSamplesSurviveOtherReleasesAndKills(t *testing.T) {
+	s := sense.Blank(time.UnixMilli(1500).UTC())
+	s.V[sense.RSS], s.V[sense.CPUSeconds] = 1<<40, 0.25
+	text := string(EncodeSamples([]sense.Sample{s}))
+	for name, variant := range map[string]string{
+		"as written":    text,
+		"cut by a kill": text + "1970-01-01T00:00:02.000Z,0.3",
+		"CRLF and BOM":  "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"other columns": "time,new,rss,cpu_seconds\n1970-01-01T00:00:01.500Z,7,1099511627776,0.25\n",
+	} {
+		got, err := DecodeSamples([]byte(variant))
+		if err != nil || string(EncodeSamples(got)) != text {
+			t.Errorf("%s: %v, %v", name, got, err)
+		}
+	}
+	if _, err := DecodeSamples([]byte("time,rss\n1970-01-01T00:00:01Z,lots\n")); err == nil || !strings.Contains(err.Error(), "line 2: rss") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func FuzzDecodeSamples(f *testing.F) {
+	f.Add(EncodeSamples([]sense.Sample{{Time: time.Unix(1, 0)}, sense.Blank(time.Unix(2, 0))}))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if samples, _ := DecodeSamples(text); len(samples) > strings.Count(string(text), "\n") {
+			t.Errorf("%d samples from %q", len(samples), text)
+		}
+	})
+}
+
+func TestBadManifests(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"format": 1, "id"`: "is damaged",
+		`{"format": 99}`:     "upgrade culprit",
+		`{"format": 1, "files": [{"name": "../secret"}]}`: "not the name of a file",
+	} {
+		dir := t.TempDir()
+		write(t, filepath.Join(dir, ManifestFile), text)
+		if _, err := Read(dir); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: error = %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestVolatile(t *testing.T) {
+	const mounts = "1 0 0:1 / / rw - overlay overlay rw\n2 1 8:1 /vol /my\\040data rw - ext4 /dev/sda1 rw\n" +
+		"3 1 0:2 / /run rw - tmpfs tmpfs rw\n4 1 8:1 /tmp/systemd-private-1-a/tmp /tmp rw - ext4 /dev/sda1 rw\n"
+	for dir, want := range map[string]string{"/app/x": "own layer", "/my data/x": "", "/my database": "own layer", "/run/x": "in memory", "/tmp/x": "private /tmp"} {
+		if got := volatile(dir, mounts); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("%s: %q, want %q", dir, got, want)
+		}
+	}
+}

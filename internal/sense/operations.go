@@ -1,0 +1,197 @@
+package sense
+
+import (
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// MaxNames bounds the operations that are told apart. Further ones share OtherName.
+	MaxNames = 128
+	// OtherName stands for the operations beyond MaxNames.
+	OtherName = "(other)"
+	// MaxNameLength is where a name is cut, in bytes.
+	MaxNameLength = 200
+
+	// forgetAfter frees an unused name when the table is full, so that a burst of odd paths does not hold it for ever.
+	forgetAfter = 10 * time.Minute
+	// noticeAfter is the age at which an operation in progress is worth naming. Most end sooner.
+	noticeAfter = 20 * time.Millisecond
+	// maxNamedPerDrain bounds the sampler's work when a great many operations are held up at once.
+	maxNamedPerDrain = 256
+)
+
+// Operation is what happened under one name since the previous Drain.
+type Operation struct {
+	Name string
+	// Function is on the stack of a goroutine that runs the operation. It is empty where unknown.
+	Function       string
+	Count          int64
+	Total, Slowest time.Duration
+	// Running counts those in progress for more than a moment, and Oldest is the age of the first of them.
+	Running int
+	Oldest  time.Duration
+}
+
+// Namer names an operation that is still in progress.
+type Namer interface {
+	Name(Request) (name, function string)
+}
+
+// Request is what a Namer has to go on.
+type Request struct{ Method, Host, Path, Pattern string }
+
+// Tracker times operations by name. The zero value is ready, and only Drain must not run concurrently with itself.
+type Tracker struct {
+	mu      sync.Mutex // held to replace names
+	names   atomic.Pointer[map[string]*Counter]
+	running roster[call]
+	drained []Operation
+	unnamed []*call
+}
+
+// Counter accumulates the operations of one name.
+type Counter struct {
+	name, function        string
+	count, total, slowest atomic.Int64
+	// These belong to Drain.
+	running      int
+	oldest, used time.Duration
+}
+
+type call struct {
+	began   time.Duration
+	namer   Namer
+	request Request
+	counter *Counter // once the call has begun, only Drain touches it
+}
+
+// Call is an operation in progress.
+type Call entry[call]
+
+// Find returns the counter for a name, or nil if there is none yet.
+func (t *Tracker) Find(name string) *Counter {
+	if names := t.names.Load(); names != nil {
+		return (*names)[name[:min(len(name), MaxNameLength)]]
+	}
+	return nil
+}
+
+// Full reports whether new names go under OtherName.
+func (t *Tracker) Full() bool {
+	names := t.names.Load()
+	return names != nil && len(*names) >= MaxNames
+}
+
+// Add returns the counter for a name, and makes it if need be.
+func (t *Tracker) Add(name, function string) *Counter {
+	if c := t.Find(name); c != nil {
+		return c
+	}
+	if c := t.Find(OtherName); c != nil && t.Full() {
+		return c
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.Full() {
+		name, function = OtherName, ""
+	}
+	if c := t.Find(name); c != nil {
+		return c
+	}
+	c := &Counter{name: strings.Clone(name[:min(len(name), MaxNameLength)]), function: function, used: clock()}
+	names := map[string]*Counter{c.name: c}
+	if old := t.names.Load(); old != nil {
+		maps.Copy(names, *old)
+	}
+	t.names.Store(&names)
+	return c
+}
+
+// Begin starts an operation whose name is known.
+func (t *Tracker) Begin(c *Counter) *Call { return t.begin(call{counter: c}) }
+
+// BeginRequest starts an operation that namer will name if it lasts.
+func (t *Tracker) BeginRequest(namer Namer, r Request) *Call {
+	return t.begin(call{namer: namer, request: r})
+}
+
+func (t *Tracker) begin(c call) *Call {
+	c.began = clock()
+	e := &entry[call]{value: c}
+	t.running.join(e)
+	return (*Call)(e)
+}
+
+// End counts the operation under c. Only the first End of a Call counts, and reports true.
+func (l *Call) End(c *Counter) bool {
+	if !(*entry[call])(l).leave() {
+		return false
+	}
+	took := int64(clock() - l.value.began)
+	c.total.Add(took)
+	for old := c.slowest.Load(); took > old && !c.slowest.CompareAndSwap(old, took); {
+		old = c.slowest.Load()
+	}
+	c.count.Add(1)
+	return true
+}
+
+// Name returns the name that c counts under.
+func (c *Counter) Name() string { return c.name }
+
+// Drain returns the names that have seen any activity since the last call. The result is valid until the next.
+func (t *Tracker) Drain() []Operation {
+	now := clock()
+	t.running.each(func(c *call) {
+		switch {
+		case now-c.began < noticeAfter:
+		case c.counter != nil:
+			c.counter.note(now - c.began)
+		case len(t.unnamed) < maxNamedPerDrain:
+			t.unnamed = append(t.unnamed, c)
+		}
+	})
+	for _, c := range t.unnamed {
+		c.counter = t.Add(c.namer.Name(c.request))
+		c.counter.note(now - c.began)
+	}
+	clear(t.unnamed)
+	t.unnamed, t.drained = t.unnamed[:0], t.drained[:0]
+	names := t.names.Load()
+	if names == nil {
+		return nil
+	}
+	stale := false
+	for _, c := range *names {
+		if c.count.Load() == 0 && c.running == 0 {
+			stale = stale || now-c.used > forgetAfter
+			continue
+		}
+		t.drained = append(t.drained, Operation{
+			Name: c.name, Function: c.function, Count: c.count.Swap(0), Total: time.Duration(c.total.Swap(0)),
+			Slowest: time.Duration(c.slowest.Swap(0)), Running: c.running, Oldest: c.oldest,
+		})
+		c.running, c.oldest, c.used = 0, 0, now
+	}
+	if stale && t.Full() {
+		t.forget(now)
+	}
+	return t.drained
+}
+
+func (c *Counter) note(age time.Duration) {
+	c.running++
+	c.oldest = max(c.oldest, age)
+}
+
+func (t *Tracker) forget(now time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	names := maps.Clone(*t.names.Load())
+	maps.DeleteFunc(names, func(_ string, c *Counter) bool { return now-c.used > forgetAfter })
+	t.names.Store(&names)
+}

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package sense
+
+type system struct{}
+
+func (*system) open()                {}
+func (*system) close()               {}
+func (*system) descriptors() float64 { return Missing }
+func (*system) syscalls() float64    { return Missing }
