@@ -1,0 +1,7 @@
+//go:build !unix
+
+package auto
+
+import "os"
+
+var signals map[string]os.Signal
