@@ -1,0 +1,136 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+func startAll(names []string) (children []*child, stop func(), err error) {
+	stop = func() {
+		for _, c := range children {
+			c.kill()
+			os.RemoveAll(c.dir)
+		}
+	}
+	for _, name := range names {
+		c, err := startChild(name, "none")
+		if err != nil {
+			return nil, stop, err
+		}
+		children = append(children, c)
+	}
+	return children, stop, nil
+}
+
+// idle measures what each tool costs a service that has nothing to do.
+func idle(args []string) error {
+	flags := flag.NewFlagSet("idle", flag.ExitOnError)
+	length := flags.Duration("length", time.Minute, "how long to measure")
+	_ = flags.Parse(args)
+	names := append([]string{"none"}, contenders...)
+	children, stop, err := startAll(names)
+	defer stop()
+	if err != nil {
+		return err
+	}
+	time.Sleep(2 * time.Second)
+	before := make([]time.Duration, len(children))
+	for i, c := range children {
+		before[i] = c.cpu()
+	}
+	time.Sleep(*length)
+	fmt.Println("| Tool | CPU, of one core | Peak RSS |")
+	for i, c := range children {
+		fmt.Printf("| %s | %.3f%% | %.1f MB |\n", names[i], 100*(c.cpu()-before[i]).Seconds()/length.Seconds(), float64(c.memory("VmHWM"))/1e6)
+	}
+	return nil
+}
+
+// throughput saturates a service with each tool, and one with none, all at once and for the whole run. They then share
+// whatever the machine does to them, which separate runs would not, and each is measured in requests for a second of
+// its own CPU time: that is what sets a saturated service's throughput.
+func throughput(args []string) error {
+	flags := flag.NewFlagSet("throughput", flag.ExitOnError)
+	rounds := flags.Int("rounds", 8, "how many sets of fresh processes to run")
+	length := flags.Duration("length", 10*time.Second, "how long each round lasts")
+	_ = flags.Parse(args)
+	names := append([]string{"none", "none"}, contenders...)
+	ratios, peaks, rates := make([][]float64, len(names)), make([]int64, len(names)), make([]float64, len(names))
+	for range *rounds {
+		children, stop, err := startAll(names)
+		if err != nil {
+			stop()
+			return err
+		}
+		perCPU := make([]float64, len(names))
+		var all sync.WaitGroup
+		for i, c := range children {
+			all.Go(func() {
+				before := c.cpu()
+				requests := hammer(c.addr, *length)
+				perCPU[i], peaks[i] = float64(requests)/(c.cpu()-before).Seconds(), max(peaks[i], c.memory("VmHWM"))
+			})
+		}
+		all.Wait()
+		stop()
+		for i := range names {
+			ratios[i] = append(ratios[i], 100*(perCPU[i]/((perCPU[0]+perCPU[1])/2)-1))
+			rates[i] += perCPU[i] / float64(*rounds)
+		}
+	}
+	fmt.Println("| Tool | Requests a CPU second | Change, with its standard error | Peak RSS |")
+	for i, name := range names {
+		mean, spread := meanAndError(ratios[i])
+		fmt.Printf("| %s | %.0f | %+.1f%% ± %.1f | %.1f MB |\n", name, rates[i], mean, spread, float64(peaks[i])/1e6)
+	}
+	return nil
+}
+
+func meanAndError(values []float64) (mean, standardError float64) {
+	n, squares := float64(len(values)), 0.0
+	for _, v := range values {
+		mean += v / n
+	}
+	for _, v := range values {
+		squares += (v - mean) * (v - mean)
+	}
+	return mean, math.Sqrt(squares / (n - 1) / n)
+}
+
+// hammer keeps 32 connections busy and returns the replies. It is as cheap as a client can be, to leave the CPU to
+// the service.
+func hammer(addr string, length time.Duration) int64 {
+	request := []byte("GET /orders/7 HTTP/1.1\r\nHost: shop\r\n\r\n")
+	var replies atomic.Int64
+	var all sync.WaitGroup
+	end := time.Now().Add(length)
+	for range 32 {
+		all.Go(func() {
+			conn, err := net.Dial("tcp", addr)
+			if err != nil {
+				return
+			}
+			defer conn.Close()
+			for buf := make([]byte, 1024); time.Now().Before(end); {
+				if _, err := conn.Write(request); err != nil {
+					return
+				}
+				if n, _ := conn.Read(buf); !bytes.HasSuffix(buf[:n], []byte("}\n")) {
+					return
+				}
+				replies.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	return replies.Load()
+}
