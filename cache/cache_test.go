@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 )
 
 func wantValue(t *testing.T, c *Cache, key, want string) {
@@ -261,5 +262,11 @@ func TestTyped(t *testing.T) {
 	}
 	if !points.Delete("b") {
 		t.Error("Delete found nothing")
+	}
+}
+
+func TestShardsShareNoCacheLine(t *testing.T) {
+	if size := unsafe.Sizeof(shard{}); strconv.IntSize == 64 && size%lineSize != 0 {
+		t.Errorf("a shard takes %d bytes", size)
 	}
 }

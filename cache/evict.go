@@ -136,7 +136,7 @@ func (s *shard) prefetch(q *queue) {
 		at.off += s.index.mem.header(at).size()
 	}
 	for _, line := range lines[:n] {
-		s.fetched += line[0]
+		s.fetched += uint64(line[0])
 	}
 }
 

@@ -8,20 +8,23 @@ import (
 
 // shard holds the keys whose hashes end in the same bits. Its methods need mu held, unless they take it.
 type shard struct {
-	mu           sync.Mutex
-	pool         *pool
-	hits, misses uint64
-	sets         uint64
-	index        index
-	flights      map[string]*flight // loads whose result is still wanted in the cache
-	fetched      byte               // takes the result of loads that only serve to prefetch, or the compiler would drop them
-	closed       bool
+	// Every call writes these, so they have a line of the processor's cache to themselves.
+	mu                                                  sync.Mutex
+	hits, misses, sets, refused, evictions, expirations uint64
+	fetched                                             uint64 // takes the result of loads that only serve to prefetch, or the compiler would drop them
 
+	// Every call reads these, and few write them.
+	index   index
+	flights map[string]*flight // loads whose result is still wanted in the cache
+	closed  bool
+
+	pool    *pool
 	queues  [2]queue
 	seed    maphash.Seed
 	running map[*flight]struct{} // all loads, so that Close can cancel them
 
-	refused, evictions, expirations, loads, loadErrors, refreshes uint64
+	loads, loadErrors, refreshes uint64
+	_                            [32]byte // up to a whole number of lines
 }
 
 // find returns the place of key in the index, and its entry. It compares whole keys, so hashes may collide.
@@ -39,7 +42,7 @@ func (s *shard) find(key string, hash uint64) (int, position, bool) {
 			at := slot.position()
 			// Asking for the entry's next lines now overlaps their cache misses with the header's.
 			p := x.mem.page(at.page)
-			s.fetched = p[min(at.off+lineSize, pageSize-1)] + p[min(at.off+2*lineSize, pageSize-1)]
+			s.fetched = uint64(p[min(at.off+lineSize, pageSize-1)] + p[min(at.off+2*lineSize, pageSize-1)])
 			if (*header)(p[at.off:]).keyLen() != len(key) {
 				continue
 			}

@@ -32,6 +32,12 @@ func BenchmarkSpeed(b *testing.B) {
 		{"Set", func(c *client, r *rand.Rand) { c.write(r.Uint64N(million)) }},
 		{"SetEvicting", func(c *client, r *rand.Rand) { c.write(r.Uint64()) }},
 	} {
+		// A ring buffer's first lap takes page faults that the later ones do not.
+		for _, s := range stores {
+			for range 8 {
+				round(s, runtime.GOMAXPROCS(0), op.do)
+			}
+		}
 		for _, threads := range slices.Compact([]int{1, runtime.GOMAXPROCS(0)}) {
 			const rounds = 9
 			runtime.GC()

@@ -72,6 +72,8 @@ func newClient(b *testing.B, name string, wrap func(http.RoundTripper) http.Roun
 
 // contenders returns warmed-up clients. hedgedhttp has only a fixed delay, so it is given the p95 measured just before.
 // failsafe-go follows p95 by itself, and has its default budget.
+//
+//nolint:bodyclose // it takes a type argument for a response
 func contenders(b *testing.B, r *replicas) []*client {
 	plain := newClient(b, "unhedged", func(base http.RoundTripper) http.RoundTripper { return base })
 	plain.run(b, r, 10, 2*time.Second)
