@@ -1,0 +1,55 @@
+// Package gctune_test runs gctune under a real kernel's memory limit and OOM killer.
+package gctune_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+const limit = 128 << 20
+
+type result struct {
+	Limit, LiveHeap, Outside      int64
+	UnderPressure                 bool
+	PressureEvents                int
+	AllocatedPerCycle, CacheBytes int64
+}
+
+func TestUnderACgroup(t *testing.T) {
+	runner := os.Getenv("CULPRIT_IN_CGROUP")
+	if runner == "" {
+		t.Skip("CULPRIT_IN_CGROUP does not name a program that runs a command in a cgroup")
+	}
+	dir := t.TempDir()
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "./service")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	out, err := exec.CommandContext(t.Context(), runner, "--memory", "128M", "--timeout", "600", dir,
+		"./service ramp && ./service cache && ./service shrink").CombinedOutput()
+	if err != nil || !bytes.Contains(out, []byte("exit=0 oom_kills=0")) {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	t.Logf("%s", out)
+
+	var ramp, cache, shrink result
+	results := json.NewDecoder(bytes.NewReader(out[max(bytes.IndexByte(out, '{'), 0):]))
+	for _, r := range []*result{&ramp, &cache, &shrink} {
+		if err := results.Decode(r); err != nil || r.Limit != limit {
+			t.Fatalf("read a limit of %d: %v", r.Limit, err)
+		}
+	}
+	if ramp.LiveHeap < limit*79/100 || !ramp.UnderPressure || ramp.AllocatedPerCycle < limit/50 {
+		t.Errorf("at 80%% the service must be told, and garbage must still have room: %+v", ramp)
+	}
+	if cache.CacheBytes < limit/2 || cache.Outside < cache.CacheBytes*3/4 {
+		t.Errorf("the cache must count as memory outside the heap: %+v", cache)
+	}
+	if shrink.PressureEvents == 0 || shrink.CacheBytes > limit*4/10 {
+		t.Errorf("pressure must have shrunk the cache to make room for the heap: %+v", shrink)
+	}
+}
