@@ -82,6 +82,9 @@ func contenders(b *testing.B, r *replicas) []*client {
 	clients := []*client{
 		plain,
 		newClient(b, "culprit", func(base http.RoundTripper) http.RoundTripper { return hedge.Transport(base, hedge.Config{}) }),
+		newClient(b, "culprit-budget-0.25", func(base http.RoundTripper) http.RoundTripper {
+			return hedge.Transport(base, hedge.Config{Budget: 0.25})
+		}),
 		newClient(b, "hedgedhttp", func(base http.RoundTripper) http.RoundTripper {
 			t, err := hedgedhttp.NewRoundTripper(p95, 2, base)
 			if err != nil {
