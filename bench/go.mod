@@ -14,6 +14,7 @@ require (
 	github.com/failsafe-go/failsafe-go v0.9.8
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
 	github.com/maypok86/otter/v2 v2.4.0
+	mosn.io/holmes v1.0.2
 )
 
 require (
@@ -32,9 +33,9 @@ require (
 	github.com/rcrowley/go-metrics v0.0.0-20200313005456-10cdbea86bc0 // indirect
 	github.com/shirou/gopsutil v3.20.11+incompatible // indirect
 	golang.org/x/sys v0.50.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20240814211410-ddb44dafa142 // indirect
 	gopkg.in/natefinch/lumberjack.v2 v2.0.0 // indirect
 	mosn.io/api v0.0.0-20210204052134-5b9a826795fd // indirect
-	mosn.io/holmes v1.0.2 // indirect
 	mosn.io/pkg v0.0.0-20211217101631-d914102d1baf // indirect
 )
 
