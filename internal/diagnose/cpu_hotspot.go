@@ -1,0 +1,93 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/units"
+)
+
+// hotSpot locates the CPU's time whatever it is spent on. Computation is not a fault, unless it is new.
+var hotSpot = Detector{
+	Rule:    "hot-spot",
+	Class:   CPU,
+	Needs:   evidence.CPU,
+	Summary: "where the CPU goes; a fault if it is new since the baseline",
+	Advice: "No known waste shows here. If this is more than the work should take, look for a loop that grows with " +
+		"the data, or a result that could be kept. A profile from a good day, as --base, shows what has changed.",
+	General: true,
+	Run:     findHotSpots,
+}
+
+const (
+	maxHotSpots = 3
+	// A function that has gained this share of the whole profile since the baseline is a regression, not noise.
+	regressionShare = 0.25
+)
+
+func findHotSpots(c *Case) []Finding {
+	if c.cpu == nil || c.cpu.duration > 0 && c.cpu.cores(c.cpu.total) < minCores && c.Kinds() != evidence.CPU {
+		return nil
+	}
+	everything := func(*cpuSample) bool { return true }
+	lines := c.cpu.where(everything)
+	before := c.cpu.baseline.where(everything)
+	var findings []Finding
+	for i, s := range lines.byFunction().ranked() {
+		if i >= maxHotSpots || i > 0 && s.value < mentionShare*c.cpu.total {
+			break
+		}
+		name := s.frame.Function
+		f := c.cpu.finding(sites{s.frame: lines[s.frame]}, s.value, false, c.cpu.describeWork(name))
+		if c.cpu.foreign {
+			f.Title, f.Advice = c.cpu.describe(s.value)+" goes to "+name, "This is not a Go program; see its own tools."
+		}
+		if base := c.cpu.baseline; base != nil {
+			c.cpu.judgeRise(&f, s.value, before.inFunction(name))
+		}
+		findings = append(findings, f)
+	}
+	if len(findings) == 0 {
+		return one(c.cpu.withoutUserCode())
+	}
+	return findings
+}
+
+// judgeRise makes a fault of a function that takes much more than in the baseline, by share and in cores.
+func (v *cpuView) judgeRise(f *Finding, cost, before float64) {
+	f.note("In the baseline it took %s.", v.baseline.describe(before))
+	rose := cost/v.total-before/v.baseline.total >= regressionShare && v.cores(cost) >= 2*v.baseline.cores(before)
+	if rose && v.matters(cost, 2*minCores) {
+		f.Severity = grade(true, cost >= graveShare*v.work && v.cores(cost) >= graveCores)
+		f.Advice = "This cost is new since the baseline. Look at what has changed in this function, in its input, or " +
+			"in how often it is called."
+	}
+}
+
+// describeWork names a function, and the call that takes most of its time if there is one.
+func (v *cpuView) describeWork(function string) string {
+	callees := sites{}
+	for i := range v.samples {
+		if s := &v.samples[i]; s.culprit.Function == function {
+			callees.add(evidence.Frame{Function: s.asked()}, nil, s.cost)
+		}
+	}
+	if top := callees.leader(0.5); top != nil && !(prefixes{"runtime.goexit", "runtime.main"}).match(top.frame.Function) {
+		return fmt.Sprintf("%s, mostly in %s", ShortName(function), ShortName(top.frame.Function))
+	}
+	return ShortName(function)
+}
+
+// withoutUserCode describes a profile in which no sample leads to the user's code.
+func (v *cpuView) withoutUserCode() Finding {
+	leaves := sites{}
+	for _, s := range v.samples {
+		leaves.add(evidence.Frame{Function: s.stack[0].Function}, nil, s.cost)
+	}
+	f := v.finding(nil, v.total, false, "the runtime and the standard library")
+	f.Advice = "No sample leads to your code. If the stacks are missing, record with call graphs (perf record -g)."
+	if top := leaves.top(); top != nil {
+		f.note("The busiest function is %s, with %s.", top.frame.Function, units.Percent(top.value/v.total))
+	}
+	return f
+}

@@ -1,0 +1,49 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/units"
+)
+
+// goroutineCrowd says where most goroutines are. Many goroutines are not a fault.
+var goroutineCrowd = Detector{
+	Rule:    "goroutine-crowd",
+	Class:   Goroutines,
+	Needs:   evidence.Goroutines,
+	Summary: "where most goroutines are",
+	Advice: "An idle pool, or a goroutine for each open connection, looks like this and costs little. It is a leak " +
+		"only if the number keeps rising under steady load.",
+	General: true,
+	Run:     findCrowds,
+}
+
+// minCrowd goroutines at one line are worth a mention.
+const minCrowd = 20
+
+func findCrowds(c *Case) []Finding {
+	const maxCrowds = 2
+	var findings []Finding
+	// The standard library keeps a goroutine or two for each connection, which says nothing until they are many.
+	worthMention := c.dump.where(func(g *group) bool { return g.culprit.Function != "" || g.Count >= minFanOut })
+	for i, members := range worthMention.byLine() {
+		if i >= maxCrowds || members.size() < minCrowd {
+			break
+		}
+		g := members[0]
+		f := c.dump.finding(members, Info, fmt.Sprintf("%s of %s are %s",
+			units.Number(float64(members.size())), units.Count(c.dump.Total, "goroutine"), g.wait))
+		c.noteStarter(&f, members)
+		c.dump.noteHistory(&f, members)
+		if len(c.dump.earlier) == 0 && g.wait.onChannel() {
+			f.note("One dump cannot tell whether they are idle or have leaked.")
+			f.Collect = collectAll
+		}
+		if g.wait != running {
+			f.Cost.Share /= 4 // waiting takes no CPU and little memory
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

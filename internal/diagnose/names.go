@@ -1,0 +1,68 @@
+package diagnose
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/culprit-go/culprit/internal/evidence"
+)
+
+// prefixes matches function names by their start, wherever the code was vendored.
+type prefixes []string
+
+func (p prefixes) match(function string) bool {
+	if i := strings.LastIndex(function, "vendor/"); i >= 0 {
+		function = function[i+len("vendor/"):]
+	}
+	return slices.ContainsFunc(p, func(prefix string) bool { return strings.HasPrefix(function, prefix) })
+}
+
+// index returns the position of the innermost frame that matches, or -1.
+func (p prefixes) index(stack evidence.Stack) int {
+	return slices.IndexFunc(stack, func(f evidence.Frame) bool { return p.match(f.Function) })
+}
+
+func (p prefixes) in(stack evidence.Stack) bool { return p.index(stack) >= 0 }
+
+// packageOf returns the import path in a function's name, or "" for a name that is not Go's.
+func packageOf(function string) string {
+	name, _, _ := strings.Cut(function, "[") // type arguments have slashes of their own
+	slash := strings.LastIndexByte(name, '/') + 1
+	dot := strings.IndexByte(name[slash:], '.')
+	if dot < 0 || strings.ContainsAny(name[:slash+dot], ": (") {
+		return ""
+	}
+	return strings.ReplaceAll(name[:slash+dot], "%2e", ".")
+}
+
+// receiverOf returns a method's package and pointer receiver, such as "shop.(*Stock)", or "".
+func receiverOf(function string) string {
+	if end := strings.Index(function, ")."); end >= 0 {
+		return function[:end+1]
+	}
+	return ""
+}
+
+var closureSuffix = regexp.MustCompile(`(\.(func|gowrap|deferwrap)?\d+|-range\d+|-fm)+$`)
+
+// declared returns the function in which a closure is written, and any other function as it is.
+func declared(function string) string { return closureSuffix.ReplaceAllString(function, "") }
+
+// ShortName returns a function's name without the directories of its package or its type arguments.
+func ShortName(function string) string {
+	if open, end := strings.IndexByte(function, '['), strings.LastIndexByte(function, ']'); 0 < open && open < end {
+		function = function[:open] + function[end+1:]
+	}
+	return function[strings.LastIndexByte(function, '/')+1:]
+}
+
+// At describes a frame within a sentence.
+func At(f evidence.Frame) string {
+	if f.File == "" || f.Line == 0 {
+		return ShortName(f.Function)
+	}
+	return fmt.Sprintf("%s (%s:%d)", ShortName(f.Function), path.Base(f.File), f.Line)
+}
