@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/culprit-go/culprit/internal/diagnose"
+	"github.com/culprit-go/culprit/internal/report"
+)
+
+// maxWidth keeps lines readable on a wide terminal.
+const maxWidth = 120
+
+// outputFlags say how and where a verdict is written.
+type outputFlags struct {
+	format, file string
+	all          bool
+}
+
+func formatNames() (names []string) {
+	for _, f := range report.Formats() {
+		names = append(names, f.Name)
+	}
+	return names
+}
+
+func (o *outputFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&o.format, "format", "", "`format` of the report: "+strings.Join(formatNames(), ", ")+" (default: by the extension of -o, else text)")
+	flags.StringVarP(&o.file, "output", "o", "", "write the report to `FILE`")
+	flags.BoolVar(&o.all, "all", false, "in text, show every finding in full")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formatNames(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+// check finds a bad flag before any time is spent. The inputs are the files that the report must not replace.
+func (o *outputFlags) check(inputs []string) error {
+	if _, err := o.chosen(); err != nil || o.file == "" || o.file == "-" {
+		return err
+	}
+	if _, err := os.Stat(filepath.Dir(o.file)); err != nil {
+		return fmt.Errorf("-o %s: %w", o.file, err)
+	}
+	out, err := os.Stat(o.file)
+	if err != nil {
+		return nil
+	}
+	if out.IsDir() {
+		return fmt.Errorf("-o %s: this is a directory; name a file", o.file)
+	}
+	for _, input := range inputs {
+		if in, err := os.Stat(input); err == nil && os.SameFile(in, out) {
+			return fmt.Errorf("-o %s: this is also an input, and would be lost; name another file", o.file)
+		}
+	}
+	return nil
+}
+
+func (o *outputFlags) chosen() (report.Format, error) {
+	formats := report.Formats()
+	for _, f := range formats {
+		if f.Name == o.format || o.format == "" && f.Extension == filepath.Ext(o.file) {
+			return f, nil
+		}
+	}
+	if o.format != "" {
+		return report.Format{}, fmt.Errorf("unknown --format %q; use %s", o.format, strings.Join(formatNames(), ", "))
+	}
+	return formats[0], nil
+}
+
+func (o *outputFlags) write(stdout io.Writer, v *diagnose.Verdict) error {
+	format, err := o.chosen()
+	if err != nil {
+		return err
+	}
+	if o.file == "" || o.file == "-" {
+		opts := styleFor(stdout)
+		opts.All = o.all
+		return format.Write(stdout, v, opts)
+	}
+	var b bytes.Buffer
+	if err := format.Write(&b, v, report.Options{All: o.all}); err != nil {
+		return err
+	}
+	return os.WriteFile(o.file, b.Bytes(), 0o666)
+}
+
+// terminal returns the width of the terminal behind w, or 0 if there is none.
+func terminal(w io.Writer) int {
+	if f, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil {
+			return width
+		}
+	}
+	return 0
+}
+
+func styleFor(w io.Writer) report.Options {
+	width := terminal(w)
+	return report.Options{Width: min(width, maxWidth), Color: width > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+// progressTo returns where a progress bar is drawn: standard error if it is a terminal, and else nil.
+func progressTo(cmd *cobra.Command) io.Writer {
+	if terminal(cmd.ErrOrStderr()) > 0 {
+		return cmd.ErrOrStderr()
+	}
+	return nil
+}

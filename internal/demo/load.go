@@ -1,0 +1,45 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// load sends the scenario's requests until the returned function is called.
+func (s Scenario) load(ctx context.Context, base string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	transport := &http.Transport{MaxIdleConnsPerHost: s.clients}
+	var clients sync.WaitGroup
+	var sent atomic.Int64
+	for range s.clients {
+		clients.Go(func() {
+			for get(ctx, transport, fmt.Sprintf("%s/?id=%d", base, sent.Add(1))) == nil {
+				time.Sleep(s.pause)
+			}
+		})
+	}
+	return func() {
+		cancel()
+		clients.Wait()
+		transport.CloseIdleConnections()
+	}
+}
+
+func get(ctx context.Context, transport http.RoundTripper, url string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	_, err = io.Copy(io.Discard, resp.Body)
+	return err
+}
