@@ -135,9 +135,8 @@ func (l *Loader) gzip(ctx context.Context, src source, in io.Reader, head []byte
 		src.repaired, src.Pprof = true, false
 	}
 	// Unpacking is far quicker than reading, so a trial of the first bytes refuses a bomb at once.
-	if trial, err := gzip.NewReader(bytes.NewReader(head)); err == nil && src.depth == 1 {
-		unpacked, _ := io.CopyN(io.Discard, trial, 2*ratioGrace)
-		if err := (&budget{packed: int64(len(head)), unpacked: unpacked}).check(); err != nil {
+	if taste := head[:min(len(head), 1<<10)]; src.depth == 1 && unpackedSize(taste)/maxRatio > int64(len(taste)) {
+		if err := (&budget{packed: int64(len(head)), unpacked: unpackedSize(head)}).check(); err != nil {
 			return err
 		}
 	}
@@ -151,6 +150,14 @@ func (l *Loader) gzip(ctx context.Context, src source, in io.Reader, head []byte
 		return errTerminal
 	}
 	return err
+}
+
+// unpackedSize returns how many bytes the start of a gzip stream gives.
+func unpackedSize(head []byte) (n int64) {
+	if z, err := gzip.NewReader(bytes.NewReader(head)); err == nil {
+		n, _ = io.Copy(io.Discard, z)
+	}
+	return n
 }
 
 // gzipReader ignores what follows the packed data, such as the line break that a shell adds.
