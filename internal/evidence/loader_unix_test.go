@@ -3,6 +3,7 @@
 package evidence
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,12 +15,12 @@ func TestADirectoryOfOddFiles(t *testing.T) {
 	dir := directoryOf(t, "gc.log", gctraceSample, "a.md", "a", "b.md", "b", "c.md", "c")
 	fifo := filepath.Join(dir, "fifo")
 	check(t, syscall.Mkfifo(fifo, 0o644))
-	for name, target := range map[string]string{"loop": ".", "self": "self", "device": os.DevNull} {
+	for name, target := range map[string]string{"loop": ".", "self": "self", "device": "/dev/zero"} {
 		check(t, os.Symlink(target, filepath.Join(dir, name)))
 	}
 	set := loadPaths(t, filepath.Join(dir, "loop"))
 	equal(t, "kinds", set.Kinds(), GCTrace)
-	equal(t, "problems", len(set.Problems), 0)
+	equal(t, "problems", fmt.Sprint(set.Problems), "[]")
 	equal(t, "note", strings.HasSuffix(only(t, set.Notes), "a.md, b.md, c.md and 4 more"), true)
 
 	written := make(chan error)
