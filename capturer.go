@@ -176,7 +176,9 @@ func (c *capturer) standBy(n news, now *status, s *settings) {
 	case s.NoTrace || now.skipped(trigger.Trace) != "" || !n.traceFits && !wantTrace:
 		c.flight.Stop()
 	case n.traceFits:
-		c.flightKind = incident.TraceContinuous
+		if !c.flight.On() || !c.alarmed {
+			c.flightKind = incident.TraceContinuous
+		}
 		_ = c.flight.Start() // an incident tries again, and says why it failed
 	default:
 		_ = c.startTrace()

@@ -33,7 +33,7 @@ type Config struct {
 	// Rules say when each signal fires.
 	Rules Rules
 
-	// Interval is the time between samples, from 10 ms to 1 s. The default is 100 ms.
+	// Interval is the time between samples, from 10 ms to 1 s. The default is 100 ms, and 250 ms while the service is idle.
 	Interval time.Duration
 	// Window is how long the CPU profile and the trace go on after a trigger, up to a minute. The default is 2 s.
 	Window time.Duration

@@ -17,6 +17,11 @@ import (
 const (
 	// hurriedInterval is the time between samples when memory is about to run out.
 	hurriedInterval = 20 * time.Millisecond
+	// idleInterval replaces the default while the service does nothing, since waking up is most of what a sample costs.
+	idleInterval = 250 * time.Millisecond
+	// A service is idle after idleAfter in which no sample saw an operation, or over idleCores of CPU in use.
+	idleAfter = time.Second
+	idleCores = 0.05
 	// journalStep is the change in memory, as a share of the limit, that is written down without waiting for the second.
 	journalStep = 0.01
 	// The flight recorder stops after overSeconds above its budget, and starts again after underSeconds below
@@ -24,7 +29,12 @@ const (
 	overSeconds  = 2
 	underSeconds = 5
 	underLoad    = 0.7
-	maxOverdue   = 10
+	// Even with nothing to record, the flight recorder wakes ten times a second. It rests after restSeconds under
+	// restCores of CPU, unless an operation has been seen within restAfterOperation.
+	restSeconds        = 4
+	restCores          = 0.015
+	restAfterOperation = time.Minute
+	maxOverdue         = 10
 )
 
 // status is what the watcher saw last.
@@ -58,12 +68,16 @@ type watcher struct {
 	engine  *trigger.Engine
 	applied *settings
 
-	operations  float64
-	choresFor   int
-	second      sense.Sample
-	journaled   float64
-	traceFits   bool
-	over, under int
+	operations   float64
+	choresFor    int
+	second       sense.Sample
+	journaled    float64
+	active       time.Time
+	traceFits    bool
+	over, under  int
+	quietSeconds int
+	operated     time.Time
+	tracing      bool
 
 	mu       sync.Mutex
 	history  *sense.History
@@ -143,6 +157,10 @@ func (w *watcher) step(now, due time.Time) time.Duration {
 	w.complete(&sample, ops)
 	d := w.engine.Step(&sample, ops)
 
+	// Only this goroutine writes status, so it may read it without the lock.
+	if len(ops) > 0 || !d.Calm || sample.Pressure() > 0.5 || !(sample.Rate(sense.CPUSeconds, &w.status.sample) < idleCores) {
+		w.active = now
+	}
 	w.mu.Lock()
 	w.history.Add(&sample)
 	w.status = status{sample, w.sampler.Limits(), w.engine.Ceilings(), d.Calm && d.Early == 0}
@@ -161,15 +179,25 @@ func (w *watcher) step(now, due time.Time) time.Duration {
 		r.disk.journal.ring()
 	}
 	if second {
-		changed = w.budgetTrace(&sample, s.Overhead) || changed
+		w.budgetTrace(&sample, s.Overhead)
 		w.second = sample
 		r.prober.tick.ring()
 	}
+	if len(ops) > 0 {
+		w.operated = now
+	}
+	resting := w.quietSeconds >= restSeconds && now.Sub(w.operated) > restAfterOperation
+	if tracing := w.traceFits && !resting; tracing != w.tracing {
+		w.tracing, changed = tracing, true
+	}
 	if changed || d.Early != 0 || len(d.Fired) > 0 || d.Overdue {
-		r.capturer.tell(d, overdue(ops, d.Overdue), w.traceFits)
+		r.capturer.tell(d, overdue(ops, d.Overdue), w.tracing)
 	}
 	if d.Hurry {
 		return min(hurriedInterval, s.Interval)
+	}
+	if s.Interval == defaultInterval && now.Sub(w.active) > idleAfter {
+		return idleInterval
 	}
 	return s.Interval
 }
@@ -190,14 +218,16 @@ func (w *watcher) complete(sample *sense.Sample, ops []sense.Operation) {
 	sample.V[sense.Operations], sample.V[sense.SlowestSeconds] = w.operations, slowest.Seconds()
 }
 
-// budgetTrace decides whether the flight recorder can run all the time, and reports whether that has changed.
-func (w *watcher) budgetTrace(sample *sense.Sample, overhead float64) bool {
+// budgetTrace decides whether the flight recorder can run all the time.
+func (w *watcher) budgetTrace(sample *sense.Sample, overhead float64) {
 	if w.second.Time.IsZero() {
 		w.traceFits = capture.TraceLoad(nil, sample, overhead) <= 1
-		return true
+		return
 	}
-	load, fitted := capture.TraceLoad(&w.second, sample, overhead), w.traceFits
-	switch {
+	if w.quietSeconds++; !(sample.Rate(sense.CPUSeconds, &w.second) < restCores) {
+		w.quietSeconds = 0
+	}
+	switch load := capture.TraceLoad(&w.second, sample, overhead); {
 	case load > 1:
 		w.over, w.under = w.over+1, 0
 	case load < underLoad:
@@ -206,7 +236,6 @@ func (w *watcher) budgetTrace(sample *sense.Sample, overhead float64) bool {
 		w.over, w.under = 0, 0
 	}
 	w.traceFits = w.under >= underSeconds || w.traceFits && w.over < overSeconds
-	return w.traceFits != fitted
 }
 
 // overdue lists the operations in progress, the oldest first, if one of them is late.

@@ -50,7 +50,7 @@ const (
 // How the trace came about.
 const (
 	TraceContinuous = "continuous" // the flight recorder was already running, so the trace shows the onset
-	TraceOnDemand   = "on-demand"  // it was over budget, and started at the first suspicious sample
+	TraceOnDemand   = "on-demand"  // it was over budget or resting, and started at the first suspicious sample
 )
 
 // Manifest is incident.json.

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"os"
 	"path"
@@ -19,6 +20,7 @@ import (
 const (
 	maxDescriptorKinds = 10
 	maxListedSockets   = 30_000
+	fewSockets         = 20
 	maxPeers           = 1024
 )
 
@@ -47,6 +49,9 @@ type DescriptorProbe struct {
 	// peers are the addresses that the process has been seen connected to. A socket in TIME_WAIT has no owner, so it
 	// counts as ours if it led to one of them.
 	peers map[string]bool
+	// last is the previous census, and inodes its sockets.
+	last   Census
+	inodes map[string]bool
 }
 
 // NewDescriptorProbe returns a probe, which the caller must close.
@@ -100,9 +105,13 @@ func (p *DescriptorProbe) Take(list bool) Census {
 	}
 	slices.SortFunc(c.Kinds, func(a, b DescriptorKind) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Kind, b.Kind)) })
 	c.Kinds = c.Kinds[:min(len(c.Kinds), maxDescriptorKinds)]
-	if len(inodes) > 0 {
+	// The kernel walks its whole table of connections to list them, which is not worth it for the same few sockets.
+	if !list && len(inodes) <= fewSockets && p.last.TimeWait == 0 && maps.Equal(inodes, p.inodes) {
+		c.Established, c.CloseWait = p.last.Established, p.last.CloseWait
+	} else if len(inodes) > 0 {
 		p.readSockets(&c, inodes, list)
 	}
+	p.last, p.inodes = Census{Established: c.Established, CloseWait: c.CloseWait, TimeWait: c.TimeWait}, inodes
 	return c
 }
 

@@ -35,6 +35,7 @@ const (
 	GCCycles  // counter
 	GCSeconds // counter of CPU time, without marking on idle CPUs
 	Goroutines
+	Running // goroutines on a CPU, the sampler among them
 	Runnable
 	Threads
 	Schedules       // counter, estimated from the runtime's sample
@@ -61,7 +62,7 @@ var fieldNames = [NumFields]string{
 	MemoryUsed: "memory_used", RSS: "rss", AnonRSS: "anon_rss", WorkingSet: "working_set", Shmem: "shmem",
 	OOMKills: "oom_kills", GoMemory: "go_memory", GoLimit: "go_memory_limit", HeapLive: "heap_live",
 	HeapUsed: "heap_used", HeapIdle: "heap_idle", Stacks: "stacks", Allocated: "allocated", GCCycles: "gc_cycles",
-	GCSeconds: "gc_seconds", Goroutines: "goroutines", Runnable: "runnable", Threads: "threads",
+	GCSeconds: "gc_seconds", Goroutines: "goroutines", Running: "running", Runnable: "runnable", Threads: "threads",
 	Schedules: "schedules", SchedSeconds: "sched_seconds", Syscalls: "syscalls", LockWaitSeconds: "lock_wait_seconds",
 	Stuck: "stuck_on_lock", Descriptors: "descriptors", DescriptorLimit: "descriptor_limit",
 	Established: "established", CloseWait: "close_wait", TimeWait: "time_wait", Operations: "operations",

@@ -48,6 +48,7 @@ var direct = [...]struct {
 	{GCCycles, "/gc/cycles/total:gc-cycles"},
 	{GCSeconds, "/cpu/classes/gc/total:cpu-seconds"},
 	{Goroutines, "/sched/goroutines:goroutines"},
+	{Running, "/sched/goroutines/running:goroutines"},
 	{Runnable, "/sched/goroutines/runnable:goroutines"},
 	{Threads, "/sched/threads/total:threads"},
 	{LockWaitSeconds, "/sync/mutex/wait/total:seconds"},

@@ -134,6 +134,10 @@ func (e *Engine) judge(signal Signal, traffic float64) {
 	spec, rule, w, now := &specs[signal], e.rules[signal], &e.watches[signal], e.now.Time
 	if signal == CPU && e.scaleFloor {
 		rule.Floor = min(rule.Floor, oneBusyGoroutine/e.now.V[sense.Cores])
+		// On a crowded host, a goroutine that never stops running gets only part of a core.
+		if e.view.alwaysBusy(spec.window) {
+			rule.Floor /= 3
+		}
 	}
 	threshold := e.riseThreshold(signal, rule, traffic)
 	since(&w.risen, now, w.value >= threshold)

@@ -16,7 +16,7 @@ type load struct {
 	cpu, throttled, lockWait, gc, sched float64 // rates
 	live, garbage, outside              float64 // MiB, and MiB a second for garbage
 	goroutines, threads, fds, stuck     float64
-	closeWait, requests                 float64
+	closeWait, requests, busy           float64
 	latency, running, late              float64 // seconds
 	goLimit                             float64 // MiB
 }
@@ -63,7 +63,7 @@ func simulate(rules Rules, seconds float64, script func(t float64, l *load)) (r 
 			sense.HeapLive: marked * mib, sense.HeapUsed: (l.live + garbage) * mib, sense.HeapIdle: (resident - l.live - garbage) * mib,
 			sense.GoMemory: resident * mib, sense.AnonRSS: (resident + l.outside) * mib, sense.MemoryUsed: (resident + l.outside) * mib,
 			sense.Goroutines: l.goroutines, sense.Threads: l.threads, sense.Descriptors: l.fds, sense.DescriptorLimit: 1024,
-			sense.Stuck: l.stuck, sense.CloseWait: l.closeWait, sense.LateSeconds: l.late,
+			sense.Running: 1 + l.busy, sense.Stuck: l.stuck, sense.CloseWait: l.closeWait, sense.LateSeconds: l.late,
 		} {
 			s.V[f] = v
 		}
@@ -163,6 +163,7 @@ func TestFaultsFire(t *testing.T) {
 		{"one goroutine spins for a second", CPU, Rise, 31, func(t float64, l *load) { l.cpu += 0.5 * within(t, 30, 31) }},
 		{"flat out from the start", CPU, Level, 2.5, func(_ float64, l *load) { l.cpu = 1 }},
 		{"spins in the first seconds", CPU, Rise, 4.5, func(t float64, l *load) { l.cpu += 0.5 * within(t, 2, 5) }},
+		{"spins on a crowded host", CPU, Rise, 31, func(t float64, l *load) { l.busy, l.cpu = within(t, 30, 31), 0.17*within(t, 30, 31) }},
 		{"throttled", Throttling, Rise, 34, func(t float64, l *load) { l.throttled = 0.4 * on(t) }},
 		{"near the limit from the start", Memory, Level, 0.1, func(_ float64, l *load) { l.outside = 470 }},
 		{"racing to the limit", Memory, Heading, 2.2, func(t float64, l *load) { l.live = 200 * t }},
@@ -170,6 +171,7 @@ func TestFaultsFire(t *testing.T) {
 		{"heap spike", Heap, Rise, 30.2, func(t float64, l *load) { l.live += 150 * on(t) }},
 		{"heap spike when idle", Heap, Rise, 30.2, func(t float64, l *load) { l.garbage, l.live = 0, 3+150*on(t) }},
 		{"slow leak with no cycles", Heap, Growth, 240, func(t float64, l *load) { l.garbage, l.live = 0, 80+t/4 }},
+		{"slow leak with a little garbage", Heap, Growth, 240, func(t float64, l *load) { l.garbage, l.live = 0.15, 80+after(t, 55)/4 }},
 		{"slow leak amid garbage", Heap, Growth, 240, func(t float64, l *load) { l.garbage, l.live = 30, 80+t/4 }},
 		{"leak over hours", Heap, Growth, 3 * 3600, func(t float64, l *load) { l.live = 80 + t/200 }},
 		{"C leaks", OutsideGo, Growth, 100, func(t float64, l *load) { l.outside = t }},

@@ -17,8 +17,10 @@ const (
 	leastGrowth = 0.15
 	// hasteFactor is how much more growth the shortest scale asks for, since filling a cache looks the same for a while.
 	hasteFactor = 4
-	// collectEvery spaces the GC cycles that are forced to check the heap's growth.
-	collectEvery = 5 * time.Minute
+	// The GC cycles that are forced to check the heap's growth are collectEvery apart, and further each time that it
+	// proves to be garbage.
+	collectEvery = time.Minute
+	maxRefuted   = 6
 )
 
 type part struct {
@@ -43,6 +45,8 @@ type trends struct {
 	// doubt is growth of the heap that the next cycle will confirm or refute.
 	doubt     Trigger
 	collected time.Time
+	refuted   int
+	liveThen  float64
 }
 
 func (p *part) merge(q *part, first bool) {
@@ -77,8 +81,13 @@ func (e *Engine) judgeGrowth() {
 		return
 	}
 	if t.doubt.Signal != "" && e.heap.collected {
-		if live := now.V[sense.HeapLive]; live-t.doubt.Baseline >= (t.doubt.Value-t.doubt.Baseline)*3/4 {
-			t.doubt.Value = live
+		// The first value may have held garbage too, so the live heap has grown by at least this much.
+		live, least := now.V[sense.HeapLive], t.doubt.Threshold-t.doubt.Baseline
+		if live-t.liveThen < least/4 {
+			t.refuted = min(t.refuted+1, maxRefuted)
+		}
+		if live-t.doubt.Baseline >= least/2 {
+			t.doubt.Value, t.refuted = live, 0
 			e.fire(&t.gates[Heap], e.rules[Heap], alone, t.doubt)
 		}
 		t.doubt = Trigger{}
@@ -157,8 +166,9 @@ func (e *Engine) judgeScale(s Signal, level int) {
 	}
 	// With no cycle in the last part, the heap's growth may all be garbage.
 	if s == Heap && !(e.now.V[sense.HeapLive] >= last-(last-first)/4) {
-		if e.now.Time.Sub(t.collected) >= collectEvery {
+		if e.now.Time.Sub(t.collected) >= collectEvery<<t.refuted {
 			t.collected, t.doubt, e.decision.Collect = e.now.Time, found, true
+			t.liveThen = e.now.V[sense.HeapLive]
 		}
 		return
 	}

@@ -217,6 +217,17 @@ func (v *view) peak(f sense.Field, window time.Duration) float64 {
 	return peak
 }
 
+// alwaysBusy reports whether every sample of the window found a goroutine running beside the sampler.
+func (v *view) alwaysBusy(window time.Duration) bool {
+	const leastSamples = 3
+	for i, s := 0, v.now; s.V[sense.Running] > 1 && i < v.past.Len(); i++ {
+		if s = v.past.Back(i); v.now.Time.Sub(s.Time) > window {
+			return i+1 >= leastSamples
+		}
+	}
+	return false
+}
+
 func gauge(f sense.Field) func(*view, time.Duration) float64 {
 	return func(v *view, _ time.Duration) float64 { return v.now.V[f] }
 }
