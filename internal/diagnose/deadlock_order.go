@@ -39,6 +39,9 @@ func findLockOrder(c *Case) []Finding {
 		all := c.behind(q)
 		f := c.dump.finding(all, Critical, fmt.Sprintf("Deadlock: locks are taken in opposite orders, and %s stuck", all.does("is", "are")))
 		cycle := q.cycle()
+		if len(cycle) == 1 && len(q.holders) > 1 {
+			cycle = append(cycle, &q.holders[1])
+		}
 		for _, h := range cycle {
 			reported[h.queue] = true
 			f.note("%s holds the lock taken at line %d, and waits for another in %s.", h.who(), h.taken, At(h.culprit))

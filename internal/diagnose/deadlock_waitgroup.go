@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/culprit-go/culprit/internal/evidence"
 )
@@ -51,10 +52,10 @@ func findWaitGroupDeadlocks(c *Case) []Finding {
 
 // workersOf returns the goroutines that the waiters started: by id, or else by the function that they wait in.
 func (c *Case) workersOf(waiters crowd) crowd {
-	home := declared(waiters[0].culprit.Function)
+	home := waiters[0].culprit.Function
 	children := c.dump.childrenOf(waiters)
 	return c.dump.where(func(g *group) bool {
-		related := slices.Contains(children, g) || declared(g.Creator.Function) == home || declared(g.entry.Function) == home
+		related := slices.Contains(children, g) || g.Creator.Function == home || strings.HasPrefix(g.entry.Function, home+".")
 		return related && g.culprit.Function != "" && !slices.Contains(waiters, g)
 	})
 }

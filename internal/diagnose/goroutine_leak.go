@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/culprit-go/culprit/internal/evidence"
 )
@@ -143,8 +142,7 @@ func (v *dumpView) serveConnections(members crowd) bool {
 func (v *dumpView) startedPerCall(members crowd) bool {
 	const manyParents, sparse = 5, 1.8
 	g := members[0]
-	creator := declared(g.Creator.Function)
-	if !v.Detailed || creator == "main.main" || strings.HasSuffix(creator, ".init") || isPool(g) {
+	if !v.Detailed || isStartUp(g.Creator.Function) || isPool(g) {
 		return false
 	}
 	gone := 0

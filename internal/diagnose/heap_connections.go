@@ -37,7 +37,7 @@ func findConnectionBuffers(c *Case) []Finding {
 		allocators := c.code.only(s.stack)
 		idle := c.dump.count(func(g *group) bool {
 			return g.wait == onNetwork && slices.ContainsFunc(allocators, func(f evidence.Frame) bool {
-				return g.calls(f.Function) || declared(f.Function) == declared(g.Creator.Function)
+				return g.calls(f.Function) || unit(f.Function) == unit(g.Creator.Function)
 			})
 		})
 		// A cache that the same handler fills has no relation to the number of connections.

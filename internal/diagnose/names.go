@@ -51,6 +51,23 @@ var closureSuffix = regexp.MustCompile(`(\.(func|gowrap|deferwrap)?\d+|-range\d+
 // declared returns the function in which a closure is written, and any other function as it is.
 func declared(function string) string { return closureSuffix.ReplaceAllString(function, "") }
 
+// isStartUp reports whether a function is main or a package's initialiser, which run once.
+func isStartUp(function string) bool {
+	name := strings.TrimRight(function, ".0123456789")
+	return function == "main.main" || strings.HasSuffix(name, ".init") && receiverOf(name) == "" || strings.HasSuffix(name, ".glob")
+}
+
+// unit returns the piece of code that a function belongs to. A closure belongs to the function around it, except
+// that those written in main or an initialiser, such as handlers, have nothing to do with each other.
+func unit(function string) string {
+	outer := declared(function)
+	if !isStartUp(outer) || outer == function {
+		return outer
+	}
+	first, _, _ := strings.Cut(function[len(outer)+1:], ".")
+	return outer + "." + first
+}
+
 // ShortName returns a function's name without the directories of its package or its type arguments.
 func ShortName(function string) string {
 	if open, end := strings.IndexByte(function, '['), strings.LastIndexByte(function, ']'); 0 < open && open < end {

@@ -60,9 +60,9 @@ func (f *Finding) involves(other *Finding) bool {
 	if !other.HasCulprit() {
 		return false
 	}
-	name := declared(other.Culprit.Function)
+	name := unit(other.Culprit.Function)
 	for _, frame := range append(f.involved[:len(f.involved):len(f.involved)], f.Culprit) {
-		if declared(frame.Function) == name {
+		if unit(frame.Function) == name {
 			return true
 		}
 	}

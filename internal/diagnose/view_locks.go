@@ -138,7 +138,11 @@ func (c *Case) holdersOf(q *lockQueue) []holder {
 	for _, h := range found {
 		n += h.Count
 	}
-	if n > max(1, len(q.instances)) && !readLocks.in(q.waiters[0].Stack) {
+	locks := max(1, len(q.instances))
+	if len(q.instances) == 0 && len(outside) == 0 {
+		locks = 2 // without addresses, the two locks of a deadlock pass for one
+	}
+	if n > locks && !readLocks.in(q.waiters[0].Stack) {
 		return nil // more than can hold it, so the function lets go on the way
 	}
 	return found

@@ -21,6 +21,18 @@ func (p *Place) find(root ast.Node, match func(ast.Node) bool) (line int) {
 	return line
 }
 
+// function returns the innermost function, declared or literal, whose body has the place's line.
+func (p *Place) function() ast.Node {
+	var innermost ast.Node = p.decl
+	ast.Inspect(p.decl, func(n ast.Node) bool {
+		if lit, ok := n.(*ast.FuncLit); ok && p.within(lit) && p.file.lineOf(lit.Pos()) < p.line {
+			innermost = lit
+		}
+		return n != nil && p.within(n)
+	})
+	return innermost
+}
+
 // onLine reports whether a node that starts on the place's line satisfies match.
 func (p *Place) onLine(match func(ast.Node) bool) bool {
 	return p != nil && p.find(p.decl, func(n ast.Node) bool { return p.file.lineOf(n.Pos()) == p.line && match(n) }) != 0
@@ -60,7 +72,7 @@ func (p *Place) Indexes() bool {
 
 // Calls reports whether the function calls anything whose name ends in suffix, such as ".Body.Close".
 func (p *Place) Calls(suffix string) bool {
-	return p != nil && p.find(p.decl, func(n ast.Node) bool { return strings.HasSuffix(callee(n), suffix) }) != 0
+	return p != nil && p.find(p.function(), func(n ast.Node) bool { return strings.HasSuffix(callee(n), suffix) }) != 0
 }
 
 // Builds returns the line at which the function has a literal of the named type, such as "http.Transport", or 0.
@@ -68,7 +80,7 @@ func (p *Place) Builds(typeName string) int {
 	if p == nil {
 		return 0
 	}
-	return p.find(p.decl, func(n ast.Node) bool {
+	return p.find(p.function(), func(n ast.Node) bool {
 		lit, ok := n.(*ast.CompositeLit)
 		return ok && lit.Type != nil && types.ExprString(lit.Type) == typeName
 	})
@@ -88,7 +100,7 @@ func (p *Place) Returns(typeName string) bool {
 // UsesPool reports whether the function takes a value from a sync.Pool, which is the one Get with no arguments whose
 // result needs a type assertion.
 func (p *Place) UsesPool() bool {
-	return p != nil && p.find(p.decl, func(n ast.Node) bool {
+	return p != nil && p.find(p.function(), func(n ast.Node) bool {
 		assert, ok := n.(*ast.TypeAssertExpr)
 		return ok && strings.HasSuffix(types.ExprString(assert.X), ".Get()")
 	}) != 0
@@ -107,7 +119,7 @@ func (p *Place) TakesPart() int {
 	isMade := func(e ast.Expr) bool {
 		return p.find(e, func(n ast.Node) bool { id, ok := n.(*ast.Ident); return ok && made[id.Name] }) != 0
 	}
-	return p.find(p.decl, func(n ast.Node) bool {
+	return p.find(p.function(), func(n ast.Node) bool {
 		if p.file.lineOf(n.Pos()) < p.line {
 			return false
 		}
