@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -36,7 +37,7 @@ var watchers = map[string]func(dir string, h http.Handler) (http.Handler, error)
 func startHolmes(dir, interval string) error {
 	h, err := holmes.New(
 		holmes.WithCollectInterval(interval), holmes.WithDumpPath(dir), holmes.WithBinaryDump(),
-		holmes.WithLogger(holmes.NewFileLog(os.DevNull, 0)),
+		holmes.WithLogger(holmes.NewFileLog(filepath.Join(dir, "logs", "holmes.txt"), 0)), // it renames its file to rotate it
 		holmes.WithMemoryLimit(memoryLimit), holmes.WithGoProcAsCPUCore(true),
 		holmes.WithCPUDump(10, 25, 80, time.Minute), holmes.WithMemDump(30, 25, 80, time.Minute),
 		holmes.WithGCHeapDump(10, 20, 40, time.Minute), holmes.WithThreadDump(10, 25, 100, time.Minute),
