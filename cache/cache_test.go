@@ -47,6 +47,12 @@ func present(c *Cache, prefix string, n int) (found int) {
 	return found
 }
 
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("many calls on one goroutine")
+	}
+}
+
 func TestBadConfig(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"MaxBytes is 512;":          {MaxBytes: 512},
@@ -126,6 +132,7 @@ func TestCollidingKeysBothLive(t *testing.T) {
 }
 
 func TestOverwritesLoseNothing(t *testing.T) {
+	long(t)
 	const n = 20_000 // three quarters of the cache, with headers and index
 	c := open(t, Config{MaxBytes: 4 << 20})
 	fill(t, c, "", n, 120)
@@ -162,6 +169,7 @@ func TestLargestEntry(t *testing.T) {
 }
 
 func TestPopularEntriesOutliveScansAndShrinking(t *testing.T) {
+	long(t)
 	c := open(t, Config{MaxBytes: 16 << 20})
 	fill(t, c, "hot", 5000, 100)
 	present(c, "hot", 5000)
@@ -177,6 +185,7 @@ func TestPopularEntriesOutliveScansAndShrinking(t *testing.T) {
 }
 
 func TestWriteDoesNotWaitForAWholePass(t *testing.T) {
+	long(t)
 	c := open(t, Config{MaxBytes: 16 << 20})
 	value := make([]byte, 100)
 	for i := range 200_000 {
@@ -190,6 +199,7 @@ func TestWriteDoesNotWaitForAWholePass(t *testing.T) {
 }
 
 func TestResizeRange(t *testing.T) {
+	long(t)
 	c := open(t, Config{MaxBytes: 1 << 30})
 	fill(t, c, "", 300_000, 100)
 	if err := c.Resize(4 << 20); err == nil || !strings.Contains(err.Error(), "from 8 MiB") {

@@ -25,6 +25,7 @@ func residentBytes(t *testing.T, m *memory) (n int64) {
 }
 
 func TestKernelSeesTheBound(t *testing.T) {
+	long(t)
 	c := open(t, Config{MaxBytes: 41 << 20})
 	for _, limit := range []int64{41 << 20, 9 << 20, 35 << 20} {
 		must(t, c.Resize(limit))

@@ -14,7 +14,7 @@ const limit = 128 << 20
 type result struct {
 	Limit, LiveHeap, Outside      int64
 	UnderPressure                 bool
-	PressureEvents                int
+	PressureEvents, Incidents     int
 	AllocatedPerCycle, CacheBytes int64
 }
 
@@ -30,15 +30,15 @@ func TestUnderACgroup(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	out, err := exec.CommandContext(t.Context(), runner, "--memory", "128M", "--timeout", "600", dir,
-		"./service ramp && ./service cache && ./service shrink").CombinedOutput()
+		"./service ramp && ./service cache && ./service shrink && ./service -spend 0.9 recorded").CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("exit=0 oom_kills=0")) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	t.Logf("%s", out)
 
-	var ramp, cache, shrink result
+	var ramp, cache, shrink, recorded result
 	results := json.NewDecoder(bytes.NewReader(out[max(bytes.IndexByte(out, '{'), 0):]))
-	for _, r := range []*result{&ramp, &cache, &shrink} {
+	for _, r := range []*result{&ramp, &cache, &shrink, &recorded} {
 		if err := results.Decode(r); err != nil || r.Limit != limit {
 			t.Fatalf("read a limit of %d: %v", r.Limit, err)
 		}
@@ -48,6 +48,9 @@ func TestUnderACgroup(t *testing.T) {
 	}
 	if cache.CacheBytes < limit/2 || cache.Outside < cache.CacheBytes*3/4 {
 		t.Errorf("the cache must count as memory outside the heap: %+v", cache)
+	}
+	if recorded.Incidents != 0 || recorded.PressureEvents != 0 {
+		t.Errorf("garbage that is kept on purpose is no fault: %+v", recorded)
 	}
 	if shrink.PressureEvents == 0 || shrink.CacheBytes > limit*4/10 {
 		t.Errorf("pressure must have shrunk the cache to make room for the heap: %+v", shrink)

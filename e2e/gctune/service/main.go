@@ -3,14 +3,18 @@ package main
 
 import (
 	"encoding/json"
+	"flag"
 	"log"
+	"log/slog"
 	"os"
+	"path/filepath"
 	"runtime/metrics"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/culprit-go/culprit"
 	"github.com/culprit-go/culprit/cache"
 	"github.com/culprit-go/culprit/gctune"
 )
@@ -20,6 +24,7 @@ type result struct {
 	// AllocatedPerCycle is measured with the live heap at its largest.
 	AllocatedPerCycle int64
 	CacheBytes        int64
+	Incidents         int
 }
 
 // node takes 1 KiB, with the allocator's header.
@@ -76,9 +81,32 @@ func crowd(c *cache.Cache, limit int64) {
 	churn(2 * limit)
 }
 
+// recorded fills the spare memory with garbage beside a recorder, slowly enough to look like a leak, and goes on
+// through the first collections.
+func recorded(limit int64) (incidents int) {
+	// These would judge the speed of the machine.
+	off := culprit.Rule{Off: true}
+	rec, err := culprit.Start(culprit.Config{
+		Dir:    "incidents",
+		Logger: slog.New(slog.DiscardHandler),
+		Rules:  culprit.Rules{CPU: off, Throttling: off, Scheduler: off, LockWait: off},
+	})
+	check(err)
+	for range 150 {
+		churn(limit / 100)
+		time.Sleep(100 * time.Millisecond)
+	}
+	check(rec.Close())
+	found, err := filepath.Glob("incidents/*/incident.json")
+	check(err)
+	return len(found)
+}
+
 func main() {
+	spend := flag.Float64("spend", 0, "gctune's Spend")
+	flag.Parse()
 	var shrinks atomic.Pointer[cache.Cache]
-	tuner, err := gctune.Start(gctune.Config{OnPressure: func(p gctune.Pressure) {
+	tuner, err := gctune.Start(gctune.Config{Spend: *spend, OnPressure: func(p gctune.Pressure) {
 		if c := shrinks.Load(); c != nil && p.High {
 			check(c.Resize(max(c.Stats().Bytes-p.Excess, 8<<20)))
 		}
@@ -92,9 +120,11 @@ func main() {
 	check(err)
 
 	var r result
-	switch os.Args[1] {
+	switch flag.Arg(0) {
 	case "ramp":
 		r.AllocatedPerCycle = ramp(limit)
+	case "recorded":
+		r.Incidents = recorded(limit)
 	case "cache":
 		crowd(c, limit)
 	case "shrink":
