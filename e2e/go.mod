@@ -3,3 +3,7 @@ module github.com/culprit-go/culprit/e2e
 go 1.26.0
 
 replace github.com/culprit-go/culprit => ../
+
+require github.com/culprit-go/culprit v0.0.0-00010101000000-000000000000
+
+require golang.org/x/sys v0.50.0 // indirect

@@ -10,6 +10,7 @@ import (
 	"example.com/scenarios/crash"
 	"example.com/scenarios/kit"
 	"example.com/scenarios/memory"
+	"example.com/scenarios/remedies"
 )
 
 // All returns every scenario.
@@ -20,5 +21,6 @@ func All() []kit.Scenario {
 		blocking.Scenarios(),
 		connections.Scenarios(),
 		crash.Scenarios(),
+		remedies.Scenarios(),
 	)
 }

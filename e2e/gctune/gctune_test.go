@@ -12,10 +12,10 @@ import (
 const limit = 128 << 20
 
 type result struct {
-	Limit, LiveHeap, Outside      int64
-	UnderPressure                 bool
-	PressureEvents, Incidents     int
-	AllocatedPerCycle, CacheBytes int64
+	Limit, LiveHeap, FullCacheBytes, FullCacheOutside int64
+	UnderPressure                                     bool
+	PressureEvents, Incidents                         int
+	AllocatedPerCycle, CacheBytes                     int64
 }
 
 func TestUnderACgroup(t *testing.T) {
@@ -30,15 +30,15 @@ func TestUnderACgroup(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	out, err := exec.CommandContext(t.Context(), runner, "--memory", "128M", "--timeout", "600", dir,
-		"./service ramp && ./service cache && ./service shrink && ./service -spend 0.9 recorded").CombinedOutput()
+		"./service ramp && ./service shrink && ./service -spend 0.9 recorded").CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("exit=0 oom_kills=0")) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	t.Logf("%s", out)
 
-	var ramp, cache, shrink, recorded result
+	var ramp, shrink, recorded result
 	results := json.NewDecoder(bytes.NewReader(out[max(bytes.IndexByte(out, '{'), 0):]))
-	for _, r := range []*result{&ramp, &cache, &shrink, &recorded} {
+	for _, r := range []*result{&ramp, &shrink, &recorded} {
 		if err := results.Decode(r); err != nil || r.Limit != limit {
 			t.Fatalf("read a limit of %d: %v", r.Limit, err)
 		}
@@ -46,8 +46,8 @@ func TestUnderACgroup(t *testing.T) {
 	if ramp.LiveHeap < limit*79/100 || !ramp.UnderPressure || ramp.AllocatedPerCycle < limit/50 {
 		t.Errorf("at 80%% the service must be told, and garbage must still have room: %+v", ramp)
 	}
-	if cache.CacheBytes < limit/2 || cache.Outside < cache.CacheBytes*3/4 {
-		t.Errorf("the cache must count as memory outside the heap: %+v", cache)
+	if shrink.FullCacheBytes < limit/2 || shrink.FullCacheOutside < shrink.FullCacheBytes*3/4 {
+		t.Errorf("the cache must count as memory outside the heap: %+v", shrink)
 	}
 	if recorded.Incidents != 0 || recorded.PressureEvents != 0 {
 		t.Errorf("garbage that is kept on purpose is no fault: %+v", recorded)

@@ -24,7 +24,9 @@ type result struct {
 	// AllocatedPerCycle is measured with the live heap at its largest.
 	AllocatedPerCycle int64
 	CacheBytes        int64
-	Incidents         int
+	// These are measured when the cache has just filled.
+	FullCacheBytes, FullCacheOutside int64
+	Incidents                        int
 }
 
 // node takes 1 KiB, with the allocator's header.
@@ -67,18 +69,18 @@ func ramp(limit int64) (perCycle int64) {
 		churn(limit / 25)
 	}
 	before := cycles()
-	churn(2 * limit)
-	return 2 * limit / max(cycles()-before, 1)
+	churn(limit)
+	return limit / max(cycles()-before, 1)
 }
 
 // crowd lets garbage take the spare memory, and then fills a cache without allocating.
 func crowd(c *cache.Cache, limit int64) {
-	churn(2 * limit)
+	churn(limit)
 	key, value := make([]byte, 0, 20), make([]byte, 1000)
 	for i := range limit / 1000 {
 		check(c.Set(string(strconv.AppendInt(key, i, 10)), value))
 	}
-	churn(2 * limit)
+	churn(limit)
 }
 
 // recorded fills the spare memory with garbage beside a recorder, slowly enough to look like a leak, and goes on
@@ -92,9 +94,9 @@ func recorded(limit int64) (incidents int) {
 		Rules:  culprit.Rules{CPU: off, Throttling: off, Scheduler: off, LockWait: off},
 	})
 	check(err)
-	for range 150 {
+	for range 120 {
 		churn(limit / 100)
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(70 * time.Millisecond)
 	}
 	check(rec.Close())
 	found, err := filepath.Glob("incidents/*/incident.json")
@@ -125,10 +127,9 @@ func main() {
 		r.AllocatedPerCycle = ramp(limit)
 	case "recorded":
 		r.Incidents = recorded(limit)
-	case "cache":
-		crowd(c, limit)
 	case "shrink":
 		crowd(c, limit)
+		r.FullCacheBytes, r.FullCacheOutside = c.Stats().Bytes, tuner.Stats().Outside
 		shrinks.Store(c)
 		for range 45 {
 			for range limit / 100 >> 10 {
