@@ -91,35 +91,38 @@ func (c *code) classify(f evidence.Frame) owner {
 	return user
 }
 
-// nearest returns the position of the frame to blame: the innermost of the user's, else of a dependency, else -1.
-func (c *code) nearest(stack evidence.Stack) int {
-	found := -1
-	for i, f := range stack {
-		switch c.ownerOf(f) {
-		case user:
-			return i
-		case dependency:
-			if found < 0 {
-				found = i
-			}
-		case system:
-		}
-	}
-	return found
+// innermost returns the position of the innermost frame of an owner's, or -1.
+func (c *code) innermost(stack evidence.Stack, o owner) int {
+	return slices.IndexFunc(stack, func(f evidence.Frame) bool { return c.ownerOf(f) == o })
 }
 
-// culprit returns the frame to blame for a stack, or the zero Frame.
+// culprit returns the frame to blame for a stack: the innermost of the user's, else of a dependency, else the zero
+// Frame. The user's middleware is passed over where something better lies on either side of it.
 func (c *code) culprit(stack evidence.Stack) evidence.Frame {
-	if i := c.nearest(stack); i >= 0 {
-		return stack[i]
+	own, other := c.innermost(stack, user), c.innermost(stack, dependency)
+	switch {
+	case own < 0 && other < 0:
+		return evidence.Frame{}
+	case own < 0 || 0 <= other && other < own-1 && passesRequestOn(stack[own-1].Function):
+		return stack[other]
+	case strings.HasSuffix(stack[own].Function, ".RoundTrip") && own > 0 && strings.HasSuffix(stack[own-1].Function, ".RoundTrip") &&
+		c.innermost(stack[own+1:], user) >= 0:
+		return c.culprit(stack[own+1:])
 	}
-	return evidence.Frame{}
+	return stack[own]
+}
+
+// passesRequestOn reports whether a function is what a server's middleware calls to reach the next handler.
+func passesRequestOn(function string) bool {
+	return strings.HasSuffix(function, ".ServeHTTP") || strings.HasSuffix(function, "Context).Next") ||
+		strings.Contains(function, "_Handler") || strings.Contains(function, "Interceptor") ||
+		strings.Contains(function, "ChainUnary") || strings.Contains(function, "ChainStream")
 }
 
 // calls returns the frames below the user's innermost one: what that line asked for. It returns the whole of a stack
 // that has none of the user's.
 func (c *code) calls(stack evidence.Stack) evidence.Stack {
-	if i := c.nearest(stack); i >= 0 && c.ownerOf(stack[i]) == user {
+	if i := c.innermost(stack, user); i >= 0 {
 		return stack[:i]
 	}
 	return stack

@@ -42,6 +42,9 @@ func findHotSpots(c *Case) []Finding {
 		if c.cpu.foreign {
 			f.Title, f.Advice = c.cpu.describe(s.value)+" goes to "+name, "This is not a Go program; see its own tools."
 		}
+		if line := lines[s.frame]; line.value >= 0.8*c.cpu.total && c.cpu.cores(line.value) >= parallelCores && c.source.Find(s.frame) == nil {
+			f.note("Several cores are on this one line. If it or its neighbour writes a shared variable, they may be contending; --source DIR would tell.")
+		}
 		if base := c.cpu.baseline; base != nil {
 			c.cpu.judgeRise(&f, s.value, before.inFunction(name))
 		}

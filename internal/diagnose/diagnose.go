@@ -126,20 +126,9 @@ func (v *Verdict) addSource(ctx context.Context, opts Options) {
 // blindSpots says what limits the evidence puts on the verdict.
 func (c *Case) blindSpots() []string {
 	var notes []string
-	unnamed := func(o evidence.Origin) {
-		notes = append(notes, o.Path+" has addresses and no names; pass the program with --binary to get them.")
-	}
 	for _, p := range c.Profiles {
-		switch {
-		case p.Unsymbolized:
-			unnamed(p.Origin)
-		case p.Foreign:
+		if p.Foreign && !p.Unsymbolized {
 			notes = append(notes, p.Path+" is not of a Go program, so it gets hot spots and no advice.")
-		}
-	}
-	for _, d := range c.Dumps {
-		if d.Unsymbolized {
-			unnamed(d.Origin)
 		}
 	}
 	if c.code.guessed || c.code.module == "" || c.code.seen {

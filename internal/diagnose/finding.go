@@ -101,6 +101,8 @@ type Finding struct {
 	symptomOf []string
 	// anywhere says that the culprit is only where the trouble surfaced, so a cause may lie in any other code.
 	anywhere bool
+	// onlyIfHealthy marks a finding that says all is well, and is dropped if there is a fault.
+	onlyIfHealthy bool
 	// general marks a finding that locates a cost without naming its mechanism.
 	general bool
 }

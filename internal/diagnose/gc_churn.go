@@ -113,7 +113,7 @@ func (c *Case) heaviestAllocator() (f Finding, ok bool) {
 		return f, false
 	}
 	top, total := c.heap.allocated.top(), c.heap.allocated.total()
-	if top == nil || top.value < minHeapSite || top.value < mention*total && c.Kinds() != evidence.Heap {
+	if top == nil || c.Kinds() != evidence.Heap && (top.value < minHeapSite || top.value < mention*total) {
 		return f, false
 	}
 	// Without a measure of the collector, only a known waste at a high rate is sure to cost.
@@ -124,6 +124,10 @@ func (c *Case) heaviestAllocator() (f Finding, ok bool) {
 	}
 	f.blame(top)
 	f.note("It allocated %s of %s.", units.Bytes(top.value), units.Bytes(total))
+	if c.heap.last.Delta {
+		f.note("The profile is a delta over %s, in which the live heap changed by %s.",
+			units.Duration(c.heap.span), units.Bytes(c.heap.last.inUse.total()))
+	}
 	if c.gc.headline == "" {
 		f.note("A heap profile does not show what that costs.")
 		f.Collect = collectAll
@@ -140,7 +144,7 @@ func (c *Case) calmCollector() []Finding {
 	}
 	f := c.gc.finding("")
 	f.Title = cmp.Or(f.Title, "The gctrace is too short to tell what GC costs")
-	f.Advice = "Nothing here needs changing."
+	f.Advice, f.onlyIfHealthy = "Nothing here needs changing.", true
 	return one(f)
 }
 

@@ -45,5 +45,17 @@ func findCrowds(c *Case) []Finding {
 		}
 		findings = append(findings, f)
 	}
-	return findings
+	if len(findings) > 0 || c.dump == nil || c.Kinds() != evidence.Goroutines {
+		return findings
+	}
+	f := Finding{
+		Title:  "The dump has " + units.Count(c.dump.Total, "goroutine") + ", and no crowd at any line of your code",
+		Advice: "If the service is slow all the same, its CPU and heap profiles may show why.",
+		Cost:   Cost{Value: float64(c.dump.Total), Unit: "goroutines"}, Collect: collectAll,
+	}
+	for _, part := range split(c.dump.where(func(*group) bool { return true }), func(g *group) wait { return g.wait }) {
+		f.note("%s %s.", part.does("is", "are"), part[0].wait)
+	}
+	f.onlyIfHealthy = true
+	return one(f)
 }

@@ -58,6 +58,10 @@ func findThreadPileUp(c *Case) []Finding {
 		Cost:     Cost{Value: float64(threads), Unit: "threads", Share: min(1, ratio(threads, graveThreads))},
 		Command:  pprofCommand(origin, ""), Collect: collectAll,
 	}
+	if f.Severity == Info {
+		f.Advice = "That is an ordinary number."
+		return one(f)
+	}
 	f.note("A thread profile does not show what blocked them; a goroutine dump taken at the time does.")
 	return one(f)
 }

@@ -37,6 +37,9 @@ func findHeapInUse(c *Case) []Finding {
 		if caller, bytes := c.commonCaller(s); i == 0 && bytes > 1.2*s.value {
 			f.note("%s is under %s.", units.Percent(bytes/total), At(caller))
 		}
+		if last.Duration > 0 {
+			f.note("The profile adds up the snapshots of %s, so only its shares have meaning.", units.Duration(last.Duration))
+		}
 		if len(c.heap.series) == 1 {
 			f.note("One snapshot cannot tell a leak from a cache.")
 			f.Collect = collectAll

@@ -96,6 +96,8 @@ func repositoryOf(pkg string) string {
 	switch host := parts[0]; {
 	case slices.Contains([]string{"github.com", "gitlab.com", "bitbucket.org", "codeberg.org", "gitee.com", "golang.org"}, host):
 		n = 3
+	case host == "gopkg.in":
+		n = 1 + max(1, slices.IndexFunc(parts, func(part string) bool { return strings.Contains(part, ".v") }))
 	case strings.Contains(host, "."):
 		n = 2
 	}

@@ -14,10 +14,16 @@ import (
 type prefixes []string
 
 func (p prefixes) match(function string) bool {
-	if i := strings.LastIndex(function, "vendor/"); i >= 0 {
-		function = function[i+len("vendor/"):]
+	if strings.Contains(function, "vendor/") { // far quicker than LastIndex, and rarely true
+		function = function[strings.LastIndex(function, "vendor/")+len("vendor/"):]
 	}
-	return slices.ContainsFunc(p, func(prefix string) bool { return strings.HasPrefix(function, prefix) })
+	for _, prefix := range p {
+		// Most names share their start with many prefixes, so the last byte tells them apart sooner.
+		if n := len(prefix); len(function) >= n && function[n-1] == prefix[n-1] && function[:n] == prefix {
+			return true
+		}
+	}
+	return false
 }
 
 // index returns the position of the innermost frame that matches, or -1.

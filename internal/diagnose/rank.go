@@ -11,6 +11,9 @@ const maxInfo = 5
 // rank folds each symptom into its cause, and puts the most important finding first.
 func rank(findings []Finding) []Finding {
 	slices.SortStableFunc(findings, byImportance)
+	if len(findings) > 0 && findings[0].Severity > Info {
+		findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.onlyIfHealthy })
+	}
 	// The least important go first, so that a chain of symptoms ends up whole in its first cause.
 	for i := len(findings) - 1; i >= 0; i-- {
 		if cause := causeOf(findings, i); cause != nil {
@@ -74,7 +77,7 @@ func (f *Finding) absorb(symptom *Finding) {
 	if symptom.Severity >= Warning {
 		f.Cost.Share = max(f.Cost.Share, symptom.Cost.Share)
 	}
-	if !f.HasCulprit() {
+	if !f.HasCulprit() && symptom.Severity >= Warning {
 		f.Culprit, f.Stack = symptom.Culprit, symptom.Stack
 	}
 	f.allocates = f.allocates || symptom.allocates && symptom.Culprit == f.Culprit

@@ -170,6 +170,10 @@ func (v *gcView) readLog(all []evidence.GCCycle) {
 	case last.At >= time.Minute:
 		v.setFromLog(float64(last.Percent)/100, 0)
 	}
+	if last.At >= time.Minute && v.costly {
+		v.facts = append(v.facts, fmt.Sprintf("The runtime's own figure, since the process started, is %d%% to %d%%.",
+			min(first.Percent, last.Percent), max(first.Percent, last.Percent)))
+	}
 	var shortest, longest, pause = first.Mark, first.Mark, time.Duration(0)
 	for _, c := range cycles {
 		shortest, longest, pause = min(shortest, c.Mark), max(longest, c.Mark), max(pause, c.SweepPause, c.MarkPause)

@@ -112,7 +112,8 @@ func classify(p *Profile, period *profile.ValueType, name string) {
 			p.Samples[i].Values = []int64{s.Values[0], s.Values[0] * p.Period}
 		}
 	case slices.ContainsFunc(heapColumns, func(c Column) bool { return has(c.Type) }):
-		p.Kind, p.Delta = Heap, p.Duration > 0
+		// A continuous profiler's sum of snapshots has a duration too, but only the columns of what is in use.
+		p.Kind, p.Delta = Heap, p.Duration > 0 && has("alloc_space")
 	case has("contentions") && has("delay"):
 		p.Kind, p.Delta = waitKind(p, name), p.Duration > 0
 	case len(p.Columns) > 1:

@@ -59,7 +59,7 @@ func markdownFinding(b *strings.Builder, f *diagnose.Finding, first bool) {
 	for _, fact := range facts {
 		fmt.Fprintf(b, "- %s\n", Prose(fact))
 	}
-	fmt.Fprintf(b, "\n**Fix.** %s\n\n", Prose(f.Advice))
+	fmt.Fprintf(b, "\n**Advice.** %s\n\n", Prose(f.Advice))
 	var commands []string
 	if f.Command != "" {
 		commands = append(commands, "# the same in pprof", Plain(f.Command))

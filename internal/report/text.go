@@ -132,7 +132,7 @@ func (s *screen) finding(f *diagnose.Finding) {
 	}
 	s.list("  Why     ", s.some(f.Evidence, shortFacts, "fact"))
 	s.list("  Escape  ", f.Escapes)
-	s.wrap("  Fix     ", indent, "", f.Advice)
+	s.wrap(map[bool]string{false: "  Fix     ", true: "  Hint    "}[f.Severity == diagnose.Info], indent, "", f.Advice)
 	// Commands are left whole, so that they can be pasted.
 	if f.Command != "" {
 		s.line("  See     " + Plain(f.Command))

@@ -56,12 +56,19 @@ func (p *Place) Receives() bool {
 	return p.onLine(func(n ast.Node) bool { u, ok := n.(*ast.UnaryExpr); return ok && u.Op == token.ARROW })
 }
 
-// WritesAtomically reports whether the line calls a function of sync/atomic that writes. The compiler turns those
-// into single instructions, which leave no frame in a profile.
+var atomicMethods = []string{"Add", "Store", "Swap", "CompareAndSwap", "And", "Or"}
+
+// WritesAtomically reports whether the line calls a function of sync/atomic that writes or, in a file that imports
+// that package, a method of such a name. The compiler turns those into single instructions, which leave no frame in
+// a profile.
 func (p *Place) WritesAtomically() bool {
 	return p.onLine(func(n ast.Node) bool {
 		name := callee(n)
-		return strings.HasPrefix(name, "atomic.") && !strings.HasPrefix(name, "atomic.Load")
+		if strings.HasPrefix(name, "atomic.") {
+			return !strings.HasPrefix(name, "atomic.Load")
+		}
+		return slices.Contains(atomicMethods, name[strings.LastIndex(name, ".")+1:]) &&
+			slices.ContainsFunc(p.file.ast.Imports, func(i *ast.ImportSpec) bool { return i.Path.Value == `"sync/atomic"` })
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 const itemsPerRequest = 1_000_000
 
 // meter has every request add to one counter, item by item.
-var meter = kit.Scenario{Name: "atomics", Rule: "atomic-contention", Rate: 400, Service: func(env kit.Env) http.Handler {
+var meter = kit.Scenario{Name: "atomics", Rule: "atomic-contention", Rate: 400, NeedsSource: true, Service: func(env kit.Env) http.Handler {
 	var items atomic.Int64
 	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		if env.Fixed {
