@@ -25,16 +25,19 @@ type Detector struct {
 func Detectors() []Detector {
 	return []Detector{
 		crash,
+		oomKill,
 
 		lockOrder,
 		recursiveLock,
 		channelDeadlock,
 		waitGroupDeadlock,
+		lockHolder,
 		lockConvoy,
 		lockContention,
 		poolExhausted,
 		upstreamWait,
 		channelBacklog,
+		slowOperation,
 
 		goroutineLeak,
 		fanOut,
@@ -45,12 +48,15 @@ func Detectors() []Detector {
 		transportPerRequest,
 		connectionChurn,
 		closeWait,
+		descriptors,
 
 		heapGrowth,
 		pinnedBuffer,
 		oversizedPool,
 		stackMemory,
 		connectionBuffers,
+		outsideHeap,
+		nearLimit,
 		heapInUse,
 
 		memoryLimitThrash,
@@ -76,6 +82,8 @@ func Detectors() []Detector {
 		busyLoop,
 		schedulerChurn,
 		atomicContention,
+		throttling,
+		cpuSpike,
 		hotSpot,
 	}
 }

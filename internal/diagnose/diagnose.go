@@ -78,7 +78,7 @@ func Explain(ctx context.Context, set *evidence.Set, opts Options) *Verdict {
 	}
 	v := &Verdict{
 		Evidence: set, Module: c.code.module, ModuleGuessed: c.code.guessed,
-		Findings: rank(findings), Notes: c.blindSpots(),
+		Findings: c.forIncident(rank(findings)), Notes: c.blindSpots(),
 	}
 	v.Blind = len(v.Findings) == 0 && c.dump == nil && (slices.ContainsFunc(set.Dumps, func(d *evidence.Dump) bool { return d.Unsymbolized }) ||
 		slices.ContainsFunc(set.Profiles, func(p *evidence.Profile) bool { return p.Unsymbolized }))

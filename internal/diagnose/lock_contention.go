@@ -18,7 +18,7 @@ var lockContention = Detector{
 	Summary: "many wait for one lock",
 	Advice: "Hold the lock for less: move work and I/O out from under it. Or split it into shards by key, or publish " +
 		"data that is mostly read through an atomic.Pointer.",
-	SymptomOf: []string{"lock-convoy", "lock-order", "recursive-lock", "goroutine-fan-out"},
+	SymptomOf: []string{"lock-holder", "lock-convoy", "lock-order", "recursive-lock", "goroutine-fan-out"},
 	Run:       findContention,
 }
 

@@ -77,7 +77,9 @@ func (c crowd) persists() bool {
 }
 
 // stuck reports whether the evidence shows that the crowd is not about to move on.
-func (v *dumpView) stuck(c crowd) bool { return v.final || c.minutes() > 0 }
+func (v *dumpView) stuck(c crowd) bool {
+	return v.final || c.minutes() > 0 || v.locksStuck && len(c) > 0 && !slices.ContainsFunc(c, func(g *group) bool { return g.wait != onLock })
+}
 
 // history is the size of a crowd in each dump, oldest first.
 type history []int

@@ -51,6 +51,8 @@ type dumpView struct {
 	byID map[uint64]*group
 	// final says that these goroutines had their chance: the runtime found them all asleep, or a test timed out.
 	final bool
+	// locksStuck says that the recorder saw that waits for locks were not ending.
+	locksStuck bool
 }
 
 var handlers = prefixes{
@@ -65,7 +67,7 @@ func (c *Case) viewDumps() *dumpView {
 		return nil
 	}
 	last := series[len(series)-1]
-	v := &dumpView{Dump: last, groups: c.groupsOf(last), byID: map[uint64]*group{}}
+	v := &dumpView{Dump: last, groups: c.groupsOf(last), byID: map[uint64]*group{}, locksStuck: c.locksStuck()}
 	v.final = last.Crash != nil && (last.Crash.Kind == evidence.TestTimeout || allAsleep(last.Crash))
 	for _, d := range series[:len(series)-1] {
 		v.earlier = append(v.earlier, c.groupsOf(d))

@@ -23,10 +23,12 @@ const (
 	GCTrace                       // GODEBUG=gctrace=1 lines
 	Sockets                       // netstat, ss or lsof output
 	Syscalls                      // an strace -c summary
+	Samples                       // the recorder's samples, and its account of an incident
 )
 
 var kindNames = []string{
 	"cpu", "heap", "goroutines", "mutex", "block", "threadcreate", "profile", "crash", "gctrace", "sockets", "syscalls",
+	"samples",
 }
 
 // String returns the kind's name as reports print it, or the names of several joined by commas.
@@ -83,6 +85,8 @@ type Set struct {
 	// Notes are about no one input, such as that a directory's unrelated files were skipped.
 	Notes []string
 	Build Build
+	// Incident is nil unless the evidence comes from the recorder.
+	Incident *Incident
 
 	Profiles []*Profile
 	Dumps    []*Dump

@@ -33,6 +33,8 @@ type Loader struct {
 	problems []Problem
 	notes    []string
 	build    Build
+	found    []recording
+	incident *Incident
 
 	seed maphash.Seed
 	seen map[contentKey]bool
@@ -84,7 +86,9 @@ func (l *Loader) Path(ctx context.Context, path string, baseline bool) {
 	}
 	switch {
 	case info.IsDir():
-		l.directory(ctx, path, baseline)
+		if !l.recordings(ctx, path, baseline) {
+			l.directory(ctx, path, baseline)
+		}
 	case !info.Mode().IsRegular():
 		l.pipe(ctx, Origin{Path: path, Baseline: baseline}, func() (io.ReadCloser, error) { return os.Open(path) })
 	default:
@@ -174,6 +178,7 @@ type collection struct {
 	path               string
 	files, read, fails int
 	skipped            []string
+	packed             packedRecordings
 }
 
 // maxFailures is how many of a collection's members are named as problems. The rest count as skipped.

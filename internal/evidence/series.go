@@ -10,7 +10,11 @@ import (
 
 // Set returns all that has been read so far, with each series in the order of time.
 func (l *Loader) Set() *Set {
-	set := &Set{Problems: slices.Clone(l.problems), Notes: slices.Clone(l.notes), Build: l.build}
+	l.readRecordings()
+	set := &Set{Problems: slices.Clone(l.problems), Notes: slices.Clone(l.notes), Build: l.build, Incident: l.incident}
+	if in := l.incident; in != nil {
+		set.Inputs = append(set.Inputs, Input{Origin: Origin{Path: in.Path, Time: in.Time}, Kind: Samples})
+	}
 	var (
 		profiles []entry[*Profile]
 		dumps    []entry[*Dump]

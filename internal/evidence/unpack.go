@@ -112,9 +112,9 @@ func (l *Loader) stream(ctx context.Context, src source, r io.Reader) error {
 		inner.Pprof = false
 		return l.stream(ctx, inner, src.unpacking(ctx, bzip2.NewReader(in)))
 	case hasPrefix(head, "PK\x03\x04"), hasPrefix(head, "PK\x05\x06"):
-		return l.archive(src, func(c *collection) error { return l.zip(ctx, src, in, c) })
+		return l.archive(ctx, src, func(c *collection) error { return l.zip(ctx, src, in, c) })
 	case hasPrefix(head[min(257, len(head)):], "ustar"):
-		return l.archive(src, func(c *collection) error { return l.tar(ctx, src, in, c) })
+		return l.archive(ctx, src, func(c *collection) error { return l.tar(ctx, src, in, c) })
 	}
 	leafErr := l.leaf(src, in, head)
 	if errors.Is(leafErr, errUnrelated) && err != nil && !errors.Is(err, io.EOF) {
@@ -184,13 +184,14 @@ func wentThroughTerminal(head []byte) bool {
 	return err != nil && (len(head) < headSize || !errors.Is(err, io.ErrUnexpectedEOF))
 }
 
-func (l *Loader) archive(src source, read func(*collection) error) error {
+func (l *Loader) archive(ctx context.Context, src source, read func(*collection) error) error {
 	if src.budget.archives == maxNesting {
 		return errNested
 	}
 	src.budget.archives++
 	defer func() { src.budget.archives-- }()
 	c := l.newCollection(src.Path)
+	defer c.unpackRecordings(ctx, src)
 	return c.close(read(c))
 }
 
@@ -218,7 +219,7 @@ func (l *Loader) tar(ctx context.Context, src source, in io.Reader, c *collectio
 			return (&budget{unpacked: h.Size}).check()
 		}
 		inner.modified = h.ModTime
-		if err := c.record(ctx, inner.Path, l.stream(ctx, inner, archive)); err != nil {
+		if err := c.record(ctx, inner.Path, c.member(ctx, inner, archive)); err != nil {
 			return err
 		}
 	}
@@ -249,7 +250,7 @@ func (l *Loader) zip(ctx context.Context, src source, in io.Reader, c *collectio
 	for _, f := range archive.File {
 		if inner, wanted := src.member(f.Name); wanted && f.Mode().IsRegular() {
 			inner.modified = f.Modified
-			if err := c.record(ctx, inner.Path, l.zipMember(ctx, inner, f)); err != nil {
+			if err := c.record(ctx, inner.Path, c.zipMember(ctx, inner, f)); err != nil {
 				return err
 			}
 		}
@@ -257,7 +258,7 @@ func (l *Loader) zip(ctx context.Context, src source, in io.Reader, c *collectio
 	return nil
 }
 
-func (l *Loader) zipMember(ctx context.Context, src source, f *zip.File) error {
+func (c *collection) zipMember(ctx context.Context, src source, f *zip.File) error {
 	const encrypted = 1
 	if f.Flags&encrypted != 0 {
 		return errors.New("it is encrypted; unpack the archive with its password first")
@@ -267,7 +268,7 @@ func (l *Loader) zipMember(ctx context.Context, src source, f *zip.File) error {
 		return fmt.Errorf("%w; unpack the archive first", err)
 	}
 	defer r.Close()
-	return l.stream(ctx, src, src.unpacking(ctx, r))
+	return c.member(ctx, src, src.unpacking(ctx, r))
 }
 
 func readWhole(r io.Reader) ([]byte, error) {

@@ -56,14 +56,10 @@ const (
 
 // ending says how a process that has gone came to its end. kills is its cgroup's count now, or Missing.
 func ending(crash []byte, samples []sense.Sample, l sense.Limits, kills float64) (t trigger.Trigger, confirmed bool) {
-	if first, _, _ := strings.Cut(strings.TrimSpace(string(crash)), "\n"); first != "" {
+	if t.Note, _ = crashMessage(crash); t.Note != "" {
 		t.Signal = Crash
-		if strings.HasPrefix(first, "SIGQUIT") {
+		if strings.HasPrefix(t.Note, "SIGQUIT") {
 			t.Signal = Quit
-		}
-		// The runtime leaves the message of a fatal error out of the crash output.
-		if t.Note = "fatal error"; strings.HasPrefix(first, "panic: ") || strings.HasPrefix(first, "SIG") || strings.HasPrefix(first, "fatal error: ") {
-			t.Note = strings.ToValidUTF8(first[:min(len(first), 200)], "")
 		}
 		return t, false
 	}

@@ -35,14 +35,9 @@ type Record struct {
 // IsIncident reports whether something happened, as opposed to a process that is running or simply ended.
 func (m *Manifest) IsIncident() bool { return m.Cause() != Ended && m.Cause() != Alive }
 
-// IsManifest reports whether a file of this name makes its directory a Record.
-func IsManifest(dir, name string) bool {
-	return name == ManifestFile || name == stateFile && isState(filepath.Base(dir))
-}
-
 // Read reads the incident or the process's state in dir. The error is fs.ErrNotExist if dir is neither.
 func Read(dir string) (*Record, error) {
-	if abs, err := filepath.Abs(dir); err != nil || !isState(filepath.Base(abs)) {
+	if abs, err := filepath.Abs(dir); err != nil || !IsProcessDir(filepath.Base(abs)) {
 		r, err := ReadFS(os.DirFS(dir), false)
 		if err == nil {
 			r.Dir = dir
@@ -169,11 +164,40 @@ func List(dir string) ([]*Record, error) {
 			problems = append(problems, fmt.Errorf("%s: %w", path, err))
 		}
 	}
-	Sort(records)
+	byTime(records)
 	return records, errors.Join(problems...)
 }
 
-// Sort puts records in the order of time.
-func Sort(records []*Record) {
+// findDepth reaches incidents that have been gathered by cluster, host and service.
+const findDepth = 4
+
+// Find returns the record that dir is, or else those under it, oldest first. With an error for those that are damaged,
+// it still returns the others.
+func Find(dir string) ([]*Record, error) {
+	var records []*Record
+	var problems []error
+	var visit func(dir string, depth int)
+	visit = func(dir string, depth int) {
+		r, err := Read(dir)
+		switch {
+		case err == nil:
+			records = append(records, r)
+		case !errors.Is(err, fs.ErrNotExist):
+			problems = append(problems, fmt.Errorf("%s: %w", dir, err))
+		case depth < findDepth && !IsProcessDir(filepath.Base(dir)):
+			entries, _ := os.ReadDir(dir)
+			for _, entry := range entries {
+				if name := entry.Name(); entry.IsDir() && (name[0] != '.' || IsProcessDir(name)) {
+					visit(filepath.Join(dir, name), depth+1)
+				}
+			}
+		}
+	}
+	visit(dir, 0)
+	byTime(records)
+	return records, errors.Join(problems...)
+}
+
+func byTime(records []*Record) {
 	slices.SortFunc(records, func(a, b *Record) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Dir, b.Dir)) })
 }

@@ -229,4 +229,5 @@ func (s *Store) write(path string, data []byte, sync bool) error {
 	return err
 }
 
-func isState(name string) bool { return strings.HasPrefix(name, statePrefix) }
+// IsProcessDir reports whether name is that of a process's own directory.
+func IsProcessDir(name string) bool { return strings.HasPrefix(name, statePrefix) }

@@ -4,9 +4,12 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"time"
 
 	"github.com/culprit-go/culprit/internal/diagnose"
 	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/incident"
+	"github.com/culprit-go/culprit/internal/trigger"
 )
 
 // schema changes only if a field changes its meaning. Fields may be added without that.
@@ -17,10 +20,18 @@ type jsonVerdict struct {
 	Verdict       string        `json:"verdict"`
 	Module        string        `json:"module,omitempty"`
 	ModuleGuessed bool          `json:"module_guessed,omitempty"`
+	Incident      *jsonIncident `json:"incident,omitempty"`
 	Inputs        []jsonInput   `json:"inputs"`
 	Problems      []jsonProblem `json:"problems,omitempty"`
 	Findings      []jsonFinding `json:"findings"`
 	Notes         []string      `json:"notes,omitempty"`
+}
+
+type jsonIncident struct {
+	Path     string            `json:"path"`
+	Time     time.Time         `json:"time"`
+	Triggers []trigger.Trigger `json:"triggers"`
+	Process  incident.Process  `json:"process"`
 }
 
 type jsonInput struct {
@@ -72,6 +83,9 @@ func JSON(w io.Writer, v *diagnose.Verdict, _ Options) error {
 	out := jsonVerdict{
 		Schema: schema, Verdict: Headline(v), Module: v.Module, ModuleGuessed: v.ModuleGuessed,
 		Inputs: []jsonInput{}, Findings: []jsonFinding{}, Notes: notes(v),
+	}
+	if in := v.Evidence.Incident; in != nil {
+		out.Incident = &jsonIncident{in.Path, in.Time, in.Triggers, in.Process}
 	}
 	for _, in := range v.Evidence.Inputs {
 		out.Inputs = append(out.Inputs, jsonInput{in.Path, in.Kind.String(), in.Baseline})
