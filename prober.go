@@ -35,7 +35,7 @@ const (
 	stuckEvery  = 2500 * time.Millisecond
 	censusEvery = 4500 * time.Millisecond
 	// While goroutines are seen waiting for a lock, the probe may run hasteFactor times as often, hasteRuns in a row.
-	hasteFactor = 20
+	hasteFactor = 100
 	hasteRuns   = 8
 )
 

@@ -12,18 +12,18 @@ import (
 func newDemo() *cobra.Command {
 	var (
 		output outputFlags
-		child  bool
+		child  string
 		long   strings.Builder
 		names  []string
 	)
-	long.WriteString("Demo runs a small faulty service in a child process, under load, and explains it.\n\nScenarios:\n")
+	long.WriteString("Demo runs a small service in a child process. It goes wrong, the recorder catches it, and the incident is explained.\n\nScenarios:\n")
 	for _, s := range demo.Scenarios() {
 		fmt.Fprintf(&long, "  %-10s %s\n", s.Name, s.Story)
 		names = append(names, s.Name)
 	}
 	cmd := &cobra.Command{
 		Use:       "demo [SCENARIO]",
-		Short:     "Run a faulty service and explain it",
+		Short:     "See a service go wrong, be caught and be explained",
 		Long:      long.String(),
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: names,
@@ -32,13 +32,13 @@ func newDemo() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if child {
-				return scenario.Serve(cmd.InOrStdin(), cmd.OutOrStdout())
+			if child != "" {
+				return scenario.Serve(child, cmd.InOrStdin(), cmd.OutOrStdout())
 			}
 			if err := output.check(nil); err != nil {
 				return err
 			}
-			verdict, err := scenario.Run(cmd.Context(), []string{"demo", "--child", scenario.Name}, cmd.ErrOrStderr())
+			verdict, err := scenario.Run(cmd.Context(), []string{"demo", scenario.Name, "--child"}, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -46,7 +46,7 @@ func newDemo() *cobra.Command {
 		},
 	}
 	output.register(cmd)
-	cmd.Flags().BoolVar(&child, "child", false, "be the faulty service")
+	cmd.Flags().StringVar(&child, "child", "", "be the faulty service, and record into this directory")
 	_ = cmd.Flags().MarkHidden("child")
 	return cmd
 }

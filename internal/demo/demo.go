@@ -1,26 +1,30 @@
-// Package demo runs one of a few faulty services in a child process, and explains it.
+// Package demo tells the whole story with one of a few faulty services: it runs in a child process with the recorder,
+// goes wrong, is caught and is explained.
 package demo
 
 import (
 	"bufio"
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
-	"net/http/pprof"
 	"os"
 	"os/exec"
-	"runtime"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/culprit-go/culprit"
 	"github.com/culprit-go/culprit/internal/demo/shop"
 	"github.com/culprit-go/culprit/internal/diagnose"
 	"github.com/culprit-go/culprit/internal/evidence"
-	"github.com/culprit-go/culprit/internal/fetch"
+	"github.com/culprit-go/culprit/internal/incident"
 	"github.com/culprit-go/culprit/internal/source"
+	"github.com/culprit-go/culprit/internal/trigger"
 )
 
 // The shop's source travels with the command, so that the verdict can show it wherever the command is installed.
@@ -30,8 +34,10 @@ var shopSource embed.FS
 
 const (
 	shopModule = "github.com/culprit-go/culprit/internal/demo/shop"
-	warmUp     = time.Second
-	watchFor   = 4 * time.Second
+	// wellFor lets the recorder see the shop well, and take its baseline.
+	wellFor = trigger.WarmUp + time.Second/2
+	// patience allows for a machine that is very busy.
+	patience = time.Minute
 )
 
 // Scenario is a faulty service.
@@ -39,21 +45,32 @@ type Scenario struct {
 	Name string
 	// Story is what its users would see.
 	Story   string
+	path    string
 	handler func() http.Handler
 	clients int
 	// pause is the time between a client's requests.
 	pause time.Duration
+	// signal is the one that tells of this fault.
+	signal trigger.Signal
 }
 
 // Scenarios lists the demos, the default first.
 func Scenarios() []Scenario {
 	return []Scenario{
-		{"convoy", "checkout hangs while the CPU is idle", shop.Checkout, 150, 0},
-		{"cpu", "search uses a whole core", shop.Search, 4, 0},
-		{"memory", "the memory of the log-in service climbs", shop.Login, 2, 5 * time.Millisecond},
-		{"leak", "the goroutines of the quote service climb", shop.Quotes, 2, 5 * time.Millisecond},
-		{"deadlock", "transfers between gift cards stop", shop.GiftCards, 40, 0},
+		{"convoy", "checkout hangs while the CPU is idle", "/checkout", shop.Checkout, 150, 0, trigger.LockWait},
+		{"cpu", "search uses a whole core", "/search", shop.Search, 4, 0, trigger.CPU},
+		{"memory", "the memory of the log-in service climbs", "/login", shop.Login, 2, 5 * time.Millisecond, trigger.Heap},
+		{"leak", "the goroutines of the quote service climb", "/quote", shop.Quotes, 4, 5 * time.Millisecond, trigger.Goroutines},
+		{"deadlock", "transfers between gift cards stop", "/transfer", shop.GiftCards, 40, 0, trigger.Latency},
 	}
+}
+
+// rules has levels low enough to see in seconds what would take a real service minutes.
+var rules = culprit.Rules{
+	CPU:        culprit.Rule{Level: 0.3, For: time.Second},
+	Heap:       culprit.Rule{Level: 48 << 20},
+	Goroutines: culprit.Rule{Level: 800},
+	Latency:    culprit.Rule{Level: 3},
 }
 
 // Find returns the named scenario.
@@ -69,50 +86,91 @@ func Find(name string) (Scenario, error) {
 }
 
 // Serve is the child's part: it writes the service's address to out, and serves until in ends, as it does if the
-// parent dies.
-func (s Scenario) Serve(in io.Reader, out io.Writer) error {
-	runtime.SetMutexProfileFraction(100)
+// parent dies. The recorder writes to dir.
+func (s Scenario) Serve(dir string, in io.Reader, out io.Writer) error {
+	rec, err := culprit.Start(culprit.Config{Dir: dir, CPULimit: 1, Rules: rules, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer rec.Close()
 	mux := http.NewServeMux()
-	mux.Handle("/", s.handler())
-	mux.HandleFunc("/debug/pprof/", pprof.Index)
-	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Welcome!") })
+	mux.Handle(s.path, s.handler())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: mux}
-	defer server.Close()
+	server := &http.Server{Handler: rec.Middleware(mux)}
 	go func() { _ = server.Serve(listener) }()
 	fmt.Fprintln(out, listener.Addr())
 	_, err = io.Copy(io.Discard, in)
 	return err
 }
 
-// Run starts this executable with childArgs, which must make it call Serve, puts it under load and explains it.
-// It tells the story to narration.
+// Run starts this executable with childArgs and a directory, which must make it call Serve. It tells the story to
+// narration, and leaves the incident in the temporary directory to be looked at.
 func (s Scenario) Run(ctx context.Context, childArgs []string, narration io.Writer) (*diagnose.Verdict, error) {
-	address, stop, err := startChild(childArgs)
+	dir, err := os.MkdirTemp("", "culprit-demo-")
 	if err != nil {
-		return nil, fmt.Errorf("starting the demo service: %w", err)
+		return nil, err
 	}
-	defer stop()
-	fmt.Fprintf(narration, "A small shop is running at %s, with %d customers. The trouble: %s.\n", address, s.clients, s.Story)
-	defer s.load(ctx, "http://"+address)()
-	time.Sleep(warmUp)
-
-	fmt.Fprintf(narration, "\n$ culprit explain --duration %s %s\n\n", watchFor, address)
+	caught, err := s.play(ctx, childArgs, dir, narration)
+	if err != nil {
+		os.RemoveAll(dir)
+		return nil, err
+	}
+	fmt.Fprintf(narration, "\n$ culprit explain %s\n\n", caught.Dir)
 	loader, err := evidence.NewLoader(evidence.Options{})
 	if err != nil {
 		return nil, err
 	}
-	if err := fetch.Service(ctx, address, fetch.Options{Duration: watchFor}, loader); err != nil {
+	loader.Path(ctx, caught.Dir, false)
+	return diagnose.Explain(ctx, loader.Set(), diagnose.Options{Module: shopModule, Source: source.InFS(shopSource)}), ctx.Err()
+}
+
+// play runs the shop until the recorder has caught its fault.
+func (s Scenario) play(ctx context.Context, childArgs []string, dir string, narration io.Writer) (*incident.Record, error) {
+	address, stop, err := startChild(append(slices.Clip(childArgs), dir))
+	if err != nil {
+		return nil, fmt.Errorf("starting the demo service: %w", err)
+	}
+	defer stop()
+	start := time.Now()
+	tell := func(format string, args ...any) {
+		fmt.Fprintf(narration, "%4.1f s  %s\n", time.Since(start).Seconds(), fmt.Sprintf(format, args...))
+	}
+	tell("A small shop starts at %s, with one extra line: culprit.Start(…).", address)
+	defer load(ctx, "http://"+address+"/", 2, 20*time.Millisecond)()
+	tell("Customers browse, and the recorder learns what well looks like.")
+	if err := pause(ctx, wellFor); err != nil {
 		return nil, err
 	}
-	verdict := diagnose.Explain(ctx, loader.Set(), diagnose.Options{Module: shopModule, Source: source.InFS(shopSource)})
-	for i := range verdict.Findings {
-		verdict.Findings[i].Command = "" // the service is about to be gone
+	defer load(ctx, "http://"+address+s.path, s.clients, s.pause)()
+	tell("%d of them turn to %s, and %s.", s.clients, s.path, s.Story)
+	for time.Since(start) < patience {
+		if err := pause(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
+		}
+		records, _ := incident.List(dir)
+		for _, r := range records {
+			for _, t := range r.Triggers {
+				if t.Signal == s.signal.String() && (t.Operation == "" || t.Operation == s.path) {
+					tell("The recorder has caught it: %s.", t)
+					return r, nil
+				}
+			}
+		}
 	}
-	return verdict, ctx.Err()
+	return nil, errors.New("the recorder caught nothing within a minute; is the machine too busy, or the temporary directory full?")
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func startChild(args []string) (address string, stop func(), err error) {
@@ -122,7 +180,8 @@ func startChild(args []string) (address string, stop func(), err error) {
 	}
 	child := exec.Command(self, args...)
 	child.Stderr = os.Stderr
-	if _, err := child.StdinPipe(); err != nil {
+	in, err := child.StdinPipe()
+	if err != nil {
 		return "", nil, err
 	}
 	out, err := child.StdoutPipe()
@@ -133,7 +192,8 @@ func startChild(args []string) (address string, stop func(), err error) {
 		return "", nil, err
 	}
 	stop = func() {
-		_ = child.Process.Kill()
+		in.Close()
+		defer time.AfterFunc(3*time.Second, func() { _ = child.Process.Kill() }).Stop()
 		_ = child.Wait()
 	}
 	if address, err = bufio.NewReader(out).ReadString('\n'); err != nil {

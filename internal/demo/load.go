@@ -10,16 +10,16 @@ import (
 	"time"
 )
 
-// load sends the scenario's requests until the returned function is called.
-func (s Scenario) load(ctx context.Context, base string) (stop func()) {
+// load sends requests, with a pause between each client's, until the returned function is called.
+func load(ctx context.Context, url string, count int, pause time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	transport := &http.Transport{MaxIdleConnsPerHost: s.clients}
+	transport := &http.Transport{MaxIdleConnsPerHost: count}
 	var clients sync.WaitGroup
 	var sent atomic.Int64
-	for range s.clients {
+	for range count {
 		clients.Go(func() {
-			for get(ctx, transport, fmt.Sprintf("%s/?id=%d", base, sent.Add(1))) == nil {
-				time.Sleep(s.pause)
+			for get(ctx, transport, fmt.Sprintf("%s?id=%d", url, sent.Add(1))) == nil {
+				time.Sleep(pause)
 			}
 		})
 	}

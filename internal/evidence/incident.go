@@ -53,7 +53,7 @@ type recording struct {
 // recordings takes note of the incidents in or under a directory, and reports whether there are any.
 func (l *Loader) recordings(ctx context.Context, root string, baseline bool) bool {
 	records, err := incident.Find(root)
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // the parts are wanted, not a match
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, damage := range joined.Unwrap() {
 			l.Fail(root, damage)
 		}

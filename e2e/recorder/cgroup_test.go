@@ -1,0 +1,76 @@
+//go:build linux
+
+package recorder_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// script runs under a real kernel, with 128 MiB and half a core.
+const script = `
+./service leak faulty oom 2>oom.log; echo "leak=$?"
+./culprit explain --format json oom >oom.json 2>>explain.log
+./service idle faulty oom alone 2>>oom.log
+
+./service throttled faulty throttled alone 2>throttled.log
+./service throttled fixed unthrottled alone 2>>throttled.log
+
+mkdir full readonly shm
+mount -t tmpfs -o size=16k none full; mount -t tmpfs -o ro none readonly; mount -t tmpfs none shm
+for disk in full readonly; do ./service idle fixed $disk alone >$disk.log 2>&1; echo "$disk=$?"; done
+
+# The files outlive the process, so this comes last, and nothing runs after it in the full cgroup.
+exec ./service tmpfs faulty tmpfs 2>tmpfs.log
+`
+
+func TestUnderARealKernel(t *testing.T) {
+	runner := os.Getenv("CULPRIT_IN_CGROUP")
+	if runner == "" {
+		t.Skip("CULPRIT_IN_CGROUP does not name a program that runs a command in a cgroup")
+	}
+	for version, flags := range map[string][]string{"v1": {"--v1"}, "v2": nil} {
+		t.Run(version, func(t *testing.T) { underKernel(t, runner, flags) })
+	}
+}
+
+func underKernel(t *testing.T, runner string, flags []string) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(programs)); err != nil {
+		t.Fatal(err)
+	}
+	out, _ := exec.Command(runner, append(flags, "--memory", "128M", "--cpus", "0.5", "--timeout", "900", dir, script)...).CombinedOutput()
+	read := func(name string) string {
+		text, _ := os.ReadFile(filepath.Join(dir, name))
+		return string(text)
+	}
+	for _, want := range []string{"leak=137", "full=0", "readonly=0", "exit=137"} {
+		if !strings.Contains(string(out), want) {
+			t.Fatalf("the output lacks %s:\n%s\n%s", want, out, read("oom.log"))
+		}
+	}
+	if log := read("oom.log"); !strings.Contains(log, `cpu_limit="0.5 (cgroup)" memory_limit="128 MiB (cgroup)"`) {
+		t.Errorf("the limits were not found:\n%s", log)
+	}
+	// Before any restart, and once the next start has filed it.
+	for _, v := range []verdict{parse(t, []byte(read("oom.json"))), explain(t, incidents(filepath.Join(dir, "oom"))[0])} {
+		if v.finds(t, "oom-kill", "main.remember"); t.Failed() || !strings.HasPrefix(v.Findings[0].Title, "The kernel killed") {
+			t.Fatalf("the kill was not confirmed: %+v", v)
+		}
+		t.Log(v.Findings[0].Title)
+	}
+	explain(t, filepath.Join(dir, "throttled")).finds(t, "cpu-throttling", "")
+	explain(t, filepath.Join(dir, "unthrottled")).healthy(t)
+	v := explain(t, filepath.Join(dir, "tmpfs"))
+	if v.finds(t, "outside-go-heap", ""); len(v.Findings) == 0 || !strings.Contains(v.Findings[0].Title, "tmpfs") {
+		t.Errorf("tmpfs is not named: %+v", v)
+	}
+	for name, cause := range map[string]string{"full.log": "no space left", "readonly.log": "read-only file system"} {
+		if log := read(name); strings.Count(log, "cannot write") != 1 || !strings.Contains(log, cause) {
+			t.Errorf("%s:\n%s", name, log)
+		}
+	}
+}
