@@ -57,7 +57,7 @@ func (c *Case) contentionInDump(q *lockQueue) (f Finding, ok bool) {
 	h, all := q.freeHolder(), c.behind(q)
 	stuck := c.dump.stuck(all)
 	crowded := all.size() >= minQueue && all.size() >= minConvoy*len(q.instances)
-	if last, cyclic := q.root(); last != q || cyclic && c.deadlocked(q) || h != nil && h.heldAcross() != "" || !crowded && !stuck {
+	if last, cyclic := q.root(); last != q || cyclic && c.deadlocked(q) || h != nil && h.heldAcross() != "" || !crowded && !stuck || c.holderRecorded(q) {
 		return f, false
 	}
 	history := c.dump.historyOf(q.waiters)

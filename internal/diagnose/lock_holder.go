@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -36,10 +37,24 @@ func stackOf(frames []sense.Frame) (stack evidence.Stack) {
 	return stack
 }
 
+func hurts(lock sense.HeldLock) bool {
+	waited := seconds(lock.WaitedSeconds)
+	return len(lock.Holder) > 0 && (waited >= longWait || waited >= queueWait && lock.Waiters >= minConvoy)
+}
+
+// holderRecorded reports whether findHolders names the holder of the lock that a queue waits for.
+func (c *Case) holderRecorded(q *lockQueue) bool {
+	return c.Incident != nil && slices.ContainsFunc(c.Incident.Locks, func(lock sense.HeldLock) bool {
+		return hurts(lock) && q.waiters.sites().at(c.code.culprit(stackOf(lock.Waiter))) > 0
+	})
+}
+
+// lockHelper matches a function that is meant to return with the lock held, so that its caller is the holder.
+var lockHelper = regexp.MustCompile(`\.([rw]?lock|[RW]?Lock|[aA]cquire)([A-Z]\w*)?$`)
+
 func findHolders(c *Case) (findings []Finding) {
 	for _, lock := range c.Incident.Locks {
-		waited := seconds(lock.WaitedSeconds)
-		if len(lock.Holder) > 0 && (waited >= longWait || waited >= queueWait && lock.Waiters >= minConvoy) {
+		if hurts(lock) {
 			findings = append(findings, c.explainHolder(lock))
 		}
 	}
@@ -48,6 +63,9 @@ func findHolders(c *Case) (findings []Finding) {
 
 func (c *Case) explainHolder(lock sense.HeldLock) Finding {
 	holder, waiter, held := stackOf(lock.Holder), stackOf(lock.Waiter), seconds(lock.HeldSeconds)
+	for len(holder) > 1 && lockHelper.MatchString(holder[0].Function) {
+		holder = holder[1:]
+	}
 	f := Finding{
 		Culprit: c.code.culprit(holder), Stack: holder, involved: slices.Concat(holder, waiter),
 		Cost: Cost{Value: float64(lock.Waiters), Unit: "goroutines", Share: 1},

@@ -81,6 +81,9 @@ func (t Trigger) String() string {
 	if t.Operation != "" {
 		name += " of " + strconv.Quote(t.Operation)
 	}
+	if t.Signal == Stuck.String() {
+		return fmt.Sprintf("a lock has made no progress, with %s waiting", value)
+	}
 	switch t.Reason {
 	case Rise:
 		return fmt.Sprintf("%s rose from %s to %s", name, t.Unit.Format(t.Baseline), value)
