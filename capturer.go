@@ -190,8 +190,11 @@ func (c *capturer) standBy(n news, now *status, s *settings) {
 		c.glimpse = nil
 	}
 	if len(n.overdue) > 0 && n.early != 0 && c.alarmed && c.glimpse == nil && fewGoroutines() {
-		c.glimpse = &incident.Manifest{Time: at, Overdue: n.overdue}
+		c.glimpse = &incident.Manifest{Time: at}
 		c.glimpse.Add(incident.GoroutinesFile, capture.Profile("goroutine"))
+		if c.glimpse.Overdue = c.r.stillRunning(n.overdue); len(c.glimpse.Overdue) == 0 {
+			c.glimpse = nil
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ type draft struct {
 	// collected is the heap's size when its profile was taken after a forced cycle, or zero.
 	collected float64
 	sharpened bool
+	dumps     int
 }
 
 func fewGoroutines() bool { return runtime.NumGoroutine() <= capture.MaxDetailed }
@@ -53,7 +54,7 @@ func (c *capturer) begin(now *status, s *settings) *draft {
 // join adds the news to the incident, and takes at once what will not wait for the end of the window.
 func (d *draft) join(n news, now *status) {
 	d.replies = append(d.replies, n.replies...)
-	dump := len(n.overdue) > 0 && len(d.Overdue) == 0
+	dump := len(n.overdue) > 0 && !d.sawLate() && d.dumps < maxDumps
 	var collect, spike bool
 	for _, t := range n.fired[:min(len(n.fired), maxTriggers-len(d.Triggers))] {
 		dump = dump || len(d.Triggers) == 0
@@ -74,7 +75,7 @@ func (d *draft) join(n news, now *status) {
 		case trigger.Goroutines.String(), trigger.Threads.String():
 			dump = true
 		case trigger.LockWait.String(), trigger.Stuck.String(), trigger.Latency.String():
-			dump = dump || len(d.Overdue) == 0
+			dump = dump || !d.sawLate() && d.dumps < maxDumps
 			d.sharpen()
 		}
 	}
@@ -86,10 +87,31 @@ func (d *draft) join(n news, now *status) {
 	if dump {
 		d.dumpGoroutines(now)
 		d.Overdue = n.overdue
+		// An operation that ended just before the dump is not in it, so try again with the next, where that is cheap.
+		if d.dumps++; !fewGoroutines() {
+			d.dumps = maxDumps
+		} else if d.dumps < maxDumps {
+			d.Overdue = d.r.stillRunning(n.overdue)
+		}
 	}
 	if collect {
 		d.collect(now)
 	}
+}
+
+// maxDumps bounds the tries at dumping the goroutines while a slow operation is running.
+const maxDumps = 6
+
+// sawLate reports whether the dump holds a late operation, and one that fired if any did.
+func (d *draft) sawLate() bool {
+	return slices.ContainsFunc(d.Overdue, func(o incident.Overdue) bool {
+		return slices.ContainsFunc(d.Triggers, func(t trigger.Trigger) bool { return t.Operation == o.Operation }) ||
+			!slices.ContainsFunc(d.Triggers, func(t trigger.Trigger) bool { return t.Operation != "" })
+	})
+}
+
+func (r *Recorder) stillRunning(overdue []incident.Overdue) []incident.Overdue {
+	return slices.DeleteFunc(slices.Clone(overdue), func(o incident.Overdue) bool { return !r.tracker.StillRunning(o.Began) })
 }
 
 func (d *draft) sharpen() {
@@ -169,7 +191,7 @@ func (c *capturer) finish(d *draft) {
 	} else if !d.urgent && now.sample.V[sense.HeapUsed] > stillGrowing*d.collected {
 		d.collect(&now)
 	}
-	if c.glimpse != nil && len(d.Overdue) == 0 && d.Cause() == trigger.Latency.String() {
+	if c.glimpse != nil && !d.sawLate() && d.Cause() == trigger.Latency.String() {
 		d.omit(incident.DetailedFile, "no slow operation was running during the capture; the profile is from just before it")
 		d.replace(incident.GoroutinesFile, nil)
 		d.Files, d.Overdue = append(d.Files, c.glimpse.Files...), c.glimpse.Overdue

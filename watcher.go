@@ -242,7 +242,9 @@ func (w *watcher) budgetTrace(sample *sense.Sample, overhead float64) {
 func overdue(ops []sense.Operation, late bool) (list []incident.Overdue) {
 	for _, op := range ops {
 		if late && op.Running > 0 {
-			list = append(list, incident.Overdue{Operation: op.Name, Function: op.Function, Running: op.Running, OldestSeconds: op.Oldest.Seconds()})
+			list = append(list, incident.Overdue{
+				Operation: op.Name, Function: op.Function, Running: op.Running, OldestSeconds: op.Oldest.Seconds(), Began: op.Began,
+			})
 		}
 	}
 	slices.SortFunc(list, func(a, b incident.Overdue) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })

@@ -111,6 +111,8 @@ type Overdue struct {
 	Function      string  `json:"function,omitempty"`
 	Running       int     `json:"running"`
 	OldestSeconds float64 `json:"oldest_seconds"`
+	// Began is the tracker's mark for the oldest.
+	Began time.Duration `json:"-"`
 }
 
 // Add adds a file that was taken just now, unless it is empty.

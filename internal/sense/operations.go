@@ -34,6 +34,8 @@ type Operation struct {
 	// Running counts those in progress for more than a moment, and Oldest is the age of the first of them.
 	Running int
 	Oldest  time.Duration
+	// Began identifies the oldest, for StillRunning.
+	Began time.Duration
 }
 
 // Namer names an operation that is still in progress.
@@ -173,7 +175,7 @@ func (t *Tracker) Drain() []Operation {
 		}
 		t.drained = append(t.drained, Operation{
 			Name: c.name, Function: c.function, Count: c.count.Swap(0), Total: time.Duration(c.total.Swap(0)),
-			Slowest: time.Duration(c.slowest.Swap(0)), Running: c.running, Oldest: c.oldest,
+			Slowest: time.Duration(c.slowest.Swap(0)), Running: c.running, Oldest: c.oldest, Began: now - c.oldest,
 		})
 		c.running, c.oldest, c.used = 0, 0, now
 	}
@@ -181,6 +183,12 @@ func (t *Tracker) Drain() []Operation {
 		t.forget(now)
 	}
 	return t.drained
+}
+
+// StillRunning reports whether the operation that Drain gave as Began is in progress.
+func (t *Tracker) StillRunning(began time.Duration) (found bool) {
+	t.running.each(func(c *call) { found = found || c.began == began })
+	return found
 }
 
 func (c *Counter) note(age time.Duration) {

@@ -81,10 +81,13 @@ func TestTrackerSeesWhatIsStillRunning(t *testing.T) {
 	c := tracker.Add("job", "main.job")
 	call := tracker.Begin(c)
 	time.Sleep(2 * noticeAfter)
-	if ops := tracker.Drain(); len(ops) != 1 || ops[0].Running != 1 || ops[0].Oldest < noticeAfter || ops[0].Count != 0 {
-		t.Errorf("while running: %+v", ops)
+	ops := tracker.Drain()
+	if len(ops) != 1 || ops[0].Running != 1 || ops[0].Oldest < noticeAfter || ops[0].Count != 0 || !tracker.StillRunning(ops[0].Began) {
+		t.Fatalf("while running: %+v", ops)
 	}
-	call.End(c)
+	if call.End(c); tracker.StillRunning(ops[0].Began) {
+		t.Error("still running after its end")
+	}
 	if ops := tracker.Drain(); len(ops) != 1 || ops[0].Running != 0 || ops[0].Slowest < noticeAfter {
 		t.Errorf("after the end: %+v", ops)
 	}

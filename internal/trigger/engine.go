@@ -135,8 +135,11 @@ func (e *Engine) judge(signal Signal, traffic float64) {
 	if signal == CPU && e.scaleFloor {
 		rule.Floor = min(rule.Floor, oneBusyGoroutine/e.now.V[sense.Cores])
 		// On a crowded host, a goroutine that never stops running gets only part of a core.
+		// What it gets also wavers, which must not end a rise.
 		if e.view.alwaysBusy(spec.window) {
-			rule.Floor /= 3
+			if rule.Floor /= 3; !w.risen.IsZero() {
+				rule.Floor /= 2
+			}
 		}
 	}
 	threshold := e.riseThreshold(signal, rule, traffic)
@@ -159,7 +162,9 @@ func (e *Engine) judge(signal Signal, traffic float64) {
 		e.decision.Calm = e.decision.Calm && spec.family == working
 		return
 	}
-	w.gate.well(now)
+	if w.gate.well(now); e.masked(signal) {
+		return
+	}
 	lag, reading := 1+int(spec.window/time.Second), w.value
 	if signal == Heap {
 		reading = e.heap.upperBound
@@ -168,6 +173,12 @@ func (e *Engine) judge(signal Signal, traffic float64) {
 	if spec.followsTraffic && !math.IsNaN(reading) {
 		w.traffic.observe(now, traffic, lag)
 	}
+}
+
+// masked reports whether housekeeping has lately hidden what the CPU was doing. Such readings stay out of the baseline,
+// or a fault that began under a long GC cycle would be normal by the end of it.
+func (e *Engine) masked(signal Signal) bool {
+	return signal == CPU && e.view.peak(sense.Housekeeping, specs[CPU].window) > 0
 }
 
 // levelFor applies only with the default For: whoever sets that means it for the level too.
@@ -195,7 +206,7 @@ func (e *Engine) riseThreshold(signal Signal, rule Rule, traffic float64) float6
 		base = min(base, w.baseline.usual)
 	}
 	if spec.followsTraffic {
-		if then := e.view.ago(spec.window + justBefore); then != nil && w.risen.IsZero() {
+		if then := e.view.ago(spec.window + justBefore); then != nil && w.risen.IsZero() && (signal != CPU || e.view.peak(sense.Housekeeping, 2*spec.window+justBefore) == 0) {
 			e.earlier = view{then, e.view.past}
 			w.before = spec.read(&e.earlier, spec.window)
 		}
@@ -209,7 +220,7 @@ func (e *Engine) riseThreshold(signal Signal, rule Rule, traffic float64) float6
 	switch {
 	case !e.warm() && signal != CPU, e.now.Time.Sub(w.excused) < catchUp, math.IsInf(rule.Rise, 1), (signal == Heap || signal == Memory) && !e.heap.settled:
 		return sense.Missing
-	case signal == CPU && w.risen.IsZero() && e.view.peak(sense.Housekeeping, spec.window) > 0:
+	case w.risen.IsZero() && e.masked(signal):
 		return sense.Missing
 	case signal == CPU && e.now.V[sense.Housekeeping] > 0 && e.now.Time.Sub(w.risen) <= rule.For:
 		return sense.Missing

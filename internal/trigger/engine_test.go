@@ -16,7 +16,7 @@ type load struct {
 	cpu, throttled, lockWait, gc, sched float64 // rates
 	live, garbage, outside              float64 // MiB, and MiB a second for garbage
 	goroutines, threads, fds, stuck     float64
-	closeWait, requests, busy           float64
+	closeWait, requests, busy, chores   float64
 	latency, running, late              float64 // seconds
 	goLimit                             float64 // MiB
 }
@@ -63,7 +63,7 @@ func simulate(rules Rules, seconds float64, script func(t float64, l *load)) (r 
 			sense.HeapLive: marked * mib, sense.HeapUsed: (l.live + garbage) * mib, sense.HeapIdle: (resident - l.live - garbage) * mib,
 			sense.GoMemory: resident * mib, sense.AnonRSS: (resident + l.outside) * mib, sense.MemoryUsed: (resident + l.outside) * mib,
 			sense.Goroutines: l.goroutines, sense.Threads: l.threads, sense.Descriptors: l.fds, sense.DescriptorLimit: 1024,
-			sense.Running: 1 + l.busy, sense.Stuck: l.stuck, sense.CloseWait: l.closeWait, sense.LateSeconds: l.late,
+			sense.Housekeeping: l.chores, sense.Running: 1 + l.busy, sense.Stuck: l.stuck, sense.CloseWait: l.closeWait, sense.LateSeconds: l.late,
 		} {
 			s.V[f] = v
 		}
@@ -119,6 +119,7 @@ func TestHealthyServicesDoNotFire(t *testing.T) {
 			l.goroutines = 1000 + 1000*noise.Float64()
 		},
 		"start-up after a wait": func(t float64, l *load) { l.cpu += 0.5 * within(t, 3, 4.5) },
+		"a long GC cycle":       func(t float64, l *load) { l.chores, l.cpu = within(t, 30.1, 31.5), 0.8*within(t, 30, 31.5) },
 		"quick ramp":            func(t float64, l *load) { l.cpu = 0.75 * ramp(t, 30, 10) },
 		"slow ramp": func(t float64, l *load) {
 			x := ramp(t, 30, 300)
@@ -164,6 +165,7 @@ func TestFaultsFire(t *testing.T) {
 		{"flat out from the start", CPU, Level, 2.5, func(_ float64, l *load) { l.cpu = 1 }},
 		{"spins in the first seconds", CPU, Rise, 4.5, func(t float64, l *load) { l.cpu += 0.5 * within(t, 2, 5) }},
 		{"spins on a crowded host", CPU, Rise, 31, func(t float64, l *load) { l.busy, l.cpu = within(t, 30, 31), 0.17*within(t, 30, 31) }},
+		{"starts spinning under a long cycle", CPU, Rise, 33, func(t float64, l *load) { l.chores, l.cpu = within(t, 30, 32), 0.5*on(t) }},
 		{"throttled", Throttling, Rise, 34, func(t float64, l *load) { l.throttled = 0.4 * on(t) }},
 		{"near the limit from the start", Memory, Level, 0.1, func(_ float64, l *load) { l.outside = 470 }},
 		{"racing to the limit", Memory, Heading, 2.2, func(t float64, l *load) { l.live = 200 * t }},
