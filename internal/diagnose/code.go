@@ -34,18 +34,17 @@ var plumbing = prefixes{
 type code struct {
 	module  string
 	guessed bool
-	// seen says that some frame was in the module.
-	seen   bool
-	roots  []string
-	owners map[string]owner // by function
+	// seen says that some frame was in the module, and stranger that one was in some other checkout.
+	seen, stranger bool
+	roots          []string
+	owners         map[string]owner // by function
 }
 
 func newCode(set *evidence.Set, module string) *code {
 	c := &code{module: strings.TrimSuffix(cmp.Or(module, set.Build.Module), "/"), owners: map[string]owner{}}
 	if c.module != "" && c.module != "command-line-arguments" {
 		c.roots = []string{c.module}
-		// A small program is all package main, and some evidence has no stacks: neither casts doubt on the path.
-		c.seen = module == "" || len(set.Profiles)+len(set.Dumps) == 0
+		c.seen = module == "" // the build's own word is not in doubt
 		return c
 	}
 	c.module, c.roots = "", guessRoots(set)
@@ -83,11 +82,11 @@ func (c *code) classify(f evidence.Frame) owner {
 	}
 	pkg := strings.TrimSuffix(packageOf(f.Function), "_test")
 	inRoot := func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") }
-	own := pkg == "main" || slices.ContainsFunc(c.roots, inRoot)
-	if !own || strings.Contains(pkg, "/vendor/") || strings.HasSuffix(f.File, ".pb.go") {
+	own := slices.ContainsFunc(c.roots, inRoot)
+	c.seen, c.stranger = c.seen || own, c.stranger || !own && pkg != "main" && !isFetched(f.File)
+	if !own && pkg != "main" || strings.Contains(pkg, "/vendor/") || strings.HasSuffix(f.File, ".pb.go") {
 		return dependency
 	}
-	c.seen = true
 	return user
 }
 

@@ -131,7 +131,7 @@ func (c *Case) blindSpots() []string {
 			notes = append(notes, p.Path+" is not of a Go program, so it gets hot spots and no advice.")
 		}
 	}
-	if c.code.guessed || c.code.module == "" || c.code.seen {
+	if c.code.guessed || c.code.module == "" || c.code.seen || !c.code.stranger {
 		return notes
 	}
 	return append(notes, fmt.Sprintf("No stack has code of the module %s; is that its path in go.mod?", c.code.module))

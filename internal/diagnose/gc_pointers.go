@@ -11,11 +11,11 @@ import (
 var pointerHeap = Detector{
 	Rule:    "pointer-heap",
 	Class:   GC,
-	Needs:   evidence.GCTrace | evidence.Heap,
+	Needs:   evidence.GCTrace | evidence.Heap | evidence.CPU,
 	Summary: "a heap of many pointers makes each cycle dear",
 	Advice: "Each cycle follows every live pointer, so a sync.Pool will not help. Keep the data in forms that have " +
 		"none: values and indexes in place of pointers, strings and slices, or bytes in package cache, which the " +
-		"collector never scans. With memory to spare, a higher GOGC makes cycles rarer.",
+		"collector never scans. With memory to spare, a higher GOGC or package gctune makes cycles rarer.",
 	SymptomOf: []string{"heap-growth"},
 	Run:       findPointerHeap,
 }
@@ -24,9 +24,14 @@ const (
 	// Marking takes some tens of nanoseconds an object, so a cycle starts to hurt at about these.
 	manyObjects = 1_000_000
 	dearCycle   = 50 * time.Millisecond
+	// Collecting ordinary garbage costs a few times what allocating it does. Far more means that each cycle is dear.
+	dearPerAlloc = 10
 )
 
 func (v *gcView) dearToMark() bool {
+	if v.markPerAlloc >= dearPerAlloc && (v.live == 0 || v.live >= largeMemory && v.assistShare < heavyAssists) {
+		return true
+	}
 	if v.objects > 0 {
 		return v.live >= largeMemory && v.objects >= manyObjects
 	}
@@ -42,13 +47,23 @@ func findPointerHeap(c *Case) []Finding {
 		f.note("Each cycle takes %s of CPU to mark; data without pointers would take next to none.", units.Duration(c.gc.markCPU))
 	}
 	c.gc.noteAssists(&f)
-	if c.heap == nil {
+	switch {
+	case c.gc.live == 0:
+		f.Title = c.gc.headline + ", far more than the allocation that drives it"
+		f.note("A large heap of pointers does that, and so do a tight memory limit and forced cycles. A CPU profile does not say which.")
+		f.Collect = collectAll
+	case c.heap == nil:
 		f.note("A gctrace does not show who holds the objects.")
 		f.Collect = collectAll
-	} else if top := c.heap.last.objects.byFunction().top(); top != nil {
-		f.blame(top)
-		f.note("This function allocated %s of the %s live objects.", units.Number(top.value), units.Number(c.gc.objects))
-		f.Command = c.heap.command(top.frame.Function, "inuse_objects", nil)
+	case c.gc.objects < manyObjects:
+		f.blame(c.heap.last.inUse.leader(0.5))
+		f.note("The objects are few, so the pointers are in large slices or maps.")
+	default:
+		if top := c.heap.last.objects.byFunction().top(); top != nil {
+			f.blame(top)
+			f.note("This function allocated %s of the %s live objects.", units.Number(top.value), units.Number(c.gc.objects))
+			f.Command = c.heap.command(top.frame.Function, "inuse_objects", nil)
+		}
 	}
 	return one(f)
 }

@@ -36,13 +36,14 @@ func findCrowds(c *Case) []Finding {
 			units.Number(float64(members.size())), units.Count(c.dump.Total, "goroutine"), g.wait))
 		c.noteStarter(&f, members)
 		c.dump.noteHistory(&f, members)
+		if g.wait == running {
+			f.Advice = "More goroutines are ready than there are cores. A CPU profile shows where the time goes."
+		}
 		if len(c.dump.earlier) == 0 && g.wait.onChannel() {
 			f.note("One dump cannot tell whether they are idle or have leaked.")
 			f.Collect = collectAll
 		}
-		if g.wait != running {
-			f.Cost.Share /= 4 // waiting takes no CPU and little memory
-		}
+		f.Cost.Share /= 10 // a goroutine by itself takes no CPU and little memory
 		findings = append(findings, f)
 	}
 	if len(findings) > 0 || c.dump == nil || c.Kinds() != evidence.Goroutines {

@@ -60,7 +60,7 @@ func (c *Case) unbounded(members crowd) bool {
 	if 10*resting.size() < 9*members.size() || members.size() >= hugeFanOut && members[0].wait == onSleep || c.dump.awaited(members) {
 		return true
 	}
-	// Without parents' ids, a closure's own function, waiting for a WaitGroup, stands in.
-	home := declared(members[0].entry.Function)
+	// Without parents' ids, the function that starts them, waiting for a WaitGroup, stands in.
+	home := declared(c.starter(members[0]).Function)
 	return home != "main.main" && c.dump.count(func(g *group) bool { return g.wait == onWaitGroup && g.calls(home) }) > 0
 }

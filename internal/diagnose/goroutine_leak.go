@@ -103,12 +103,16 @@ func (c *Case) whyLeaked(members crowd) string {
 }
 
 // drained reports whether senders may simply be ahead of a consumer: they were started together, as a stage of a
-// pipeline is, and other code of their package is at work.
+// pipeline is, and related code is at work.
 func (c *Case) drained(senders crowd) bool {
-	pkg := packageOf(senders[0].culprit.Function)
+	sender := senders[0]
 	return !c.dump.stuck(senders) && !c.dump.startedPerCall(senders) && senders.size() < 10*minLeak &&
 		c.dump.count(func(g *group) bool {
-			return g.wait == running && packageOf(g.culprit.Function) == pkg
+			related := g.wait == running || declared(g.entry.Function) == declared(sender.entry.Function) ||
+				g.Creator.Function != "" && g.Creator.Function == sender.Creator.Function ||
+				receiverOf(g.entry.Function) != "" && receiverOf(g.entry.Function) == receiverOf(sender.entry.Function)
+			return related && !g.wait.onChannel() && g.entry != sender.entry && !isStartUp(g.entry.Function) &&
+				packageOf(g.culprit.Function) == packageOf(sender.culprit.Function)
 		}) > 0
 }
 
@@ -117,7 +121,7 @@ func (v *dumpView) awaited(members crowd) bool {
 	n := 0
 	for _, g := range members {
 		for id, children := range g.Parents.Counts {
-			if parent := v.byID[id]; parent != nil && parent.wait == onWaitGroup && id != 1 {
+			if parent := v.byID[id]; parent != nil && parent.wait == onWaitGroup && parent.culprit.Function != "main.main" {
 				n += children
 			}
 		}

@@ -22,9 +22,11 @@ type repository struct {
 	root string
 	// fetched says that its files are in the module cache or a vendor directory.
 	fetched bool
+	// library says that it is a well-known one.
+	library bool
 	// hasMain says that package main is among its files.
 	hasMain bool
-	// outermost counts the stacks in which it is the first code to run after the system's and main's.
+	// outermost counts the stacks in which it is the first code to run after the system's, main's and a library's.
 	outermost int
 }
 
@@ -38,14 +40,14 @@ func guessRoots(set *evidence.Set) []string {
 	slices.SortFunc(repos, func(a, b *repository) int {
 		return cmp.Or(
 			compareBool(b.hasMain, a.hasMain), compareBool(a.fetched, b.fetched),
-			compareBool(libraries.match(a.root+"/"), libraries.match(b.root+"/")),
+			compareBool(a.library, b.library),
 			cmp.Compare(b.outermost, a.outermost), cmp.Compare(a.root, b.root))
 	})
 	usesCache := slices.ContainsFunc(repos, func(r *repository) bool { return r.fetched })
 	var roots []string
 	for i, r := range repos {
 		// A main package in a checkout of its own, with nothing else beside it, is the whole module.
-		standsAlone := mainFile != "" && !isFetched(mainFile) && (r.fetched || libraries.match(r.root+"/"))
+		standsAlone := mainFile != "" && !isFetched(mainFile) && (r.fetched || r.library)
 		if i == 0 && (r.hasMain || !standsAlone) || usesCache && !r.fetched {
 			roots = append(roots, r.root)
 		}
@@ -70,13 +72,15 @@ func survey(set *evidence.Set) (repos []*repository, mainFile string) {
 					mainFile = cmp.Or(f.File, "main.go")
 				default:
 					root := repositoryOf(pkg)
-					r = cmp.Or(byRoot[root], &repository{root: root})
+					r = cmp.Or(byRoot[root], &repository{root: root, library: libraries.match(root + "/")})
 					r.fetched = r.fetched || isFetched(f.File)
 					byRoot[root] = r
 				}
 				byFunction[f.Function] = r
 			}
-			outermost = cmp.Or(r, outermost)
+			if r != nil && !r.library {
+				outermost = r
+			}
 		}
 		if outermost != nil {
 			outermost.outermost++

@@ -49,6 +49,8 @@ type gcView struct {
 	markCPU time.Duration
 	// assistShare is the part of the collector's work that allocating goroutines were made to do.
 	assistShare float64
+	// markPerAlloc is the collector's CPU time over that of allocating.
+	markPerAlloc float64
 	// forced says that the program asks for most cycles itself.
 	forced bool
 }
@@ -91,6 +93,9 @@ func (v *gcView) readHeap(heap *heapView) {
 	v.goal, v.live = float64(stats.NextGC), min(max(v.live, units.MB), float64(stats.HeapAlloc))
 	if first != nil && last.Time.After(first.Time) {
 		cycles := stats.NumGC - first.MemStats.NumGC - (stats.NumForcedGC - first.MemStats.NumForcedGC)
+		if forced := stats.NumForcedGC - first.MemStats.NumForcedGC; forced > max(cycles, 2*minCycles) {
+			v.forced, cycles = true, cycles+forced
+		}
 		v.cyclesPerSecond = float64(max(0, cycles)) / last.Time.Sub(first.Time).Seconds()
 	} else if n := len(stats.CycleEnds); n >= minCycles {
 		v.cyclesPerSecond = ratio(float64(n-1), stats.CycleEnds[n-1].Sub(stats.CycleEnds[0]).Seconds())
@@ -161,7 +166,7 @@ func (v *gcView) readLog(all []evidence.GCCycle) {
 	v.markCPU = time.Duration(median(cycles, func(c evidence.GCCycle) float64 {
 		return float64(c.AssistCPU + c.BackgroundCPU + c.IdleCPU)
 	}))
-	v.forced = median(cycles, func(c evidence.GCCycle) float64 { return float64(compareBool(c.Forced, false)) }) > 0
+	v.forced = v.forced || median(cycles, func(c evidence.GCCycle) float64 { return float64(compareBool(c.Forced, false)) }) > 0
 	v.assistShare = ratio(sum.assist, sum.assist+sum.background+sum.idle)
 	v.cyclesPerSecond = ratio(float64(last.Number-first.Number), (last.At - first.At).Seconds())
 	switch {
@@ -196,6 +201,8 @@ func (v *gcView) readProfile(cpu *cpuView) {
 	v.headline, v.cost = "GC takes "+cpu.describe(cost), cpu.costOf(cost)
 	v.command = pprofCommand(cpu.origin, "runtime.gc")
 	v.assistShare = ratio(cpu.under(assists).total(), cost)
+	allocating := cpu.where(func(s *cpuSample) bool { return allocator.in(s.calls) && !collector.in(s.stack) }).total()
+	v.markPerAlloc = cost / max(allocating, cpu.period)
 	v.forced = v.forced || cpu.under(forcedGC).total() > 0 && v.cyclesPerSecond < 1
 }
 

@@ -59,7 +59,10 @@ func markdownFinding(b *strings.Builder, f *diagnose.Finding, first bool) {
 	for _, fact := range facts {
 		fmt.Fprintf(b, "- %s\n", Prose(fact))
 	}
-	fmt.Fprintf(b, "\n**Advice.** %s\n\n", Prose(f.Advice))
+	if len(facts) > 0 {
+		b.WriteString("\n")
+	}
+	fmt.Fprintf(b, "**Advice.** %s\n\n", Prose(f.Advice))
 	var commands []string
 	if f.Command != "" {
 		commands = append(commands, "# the same in pprof", Plain(f.Command))

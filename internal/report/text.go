@@ -98,9 +98,9 @@ func (s *screen) some(lines []string, n int, noun string) []string {
 	return append(lines[:n:n], fmt.Sprintf("(%s with --all)", units.Count(len(lines)-n, "more "+noun)))
 }
 
-// notes leaves out which profiles were empty once there is a fault to read about.
+// notes leaves out which profiles were empty if the others had something to say.
 func (s *screen) notes(v *diagnose.Verdict) []string {
-	if s.All || !v.Reaches(diagnose.Warning) {
+	if s.All || len(v.Findings) == 0 {
 		return notes(v)
 	}
 	return slices.DeleteFunc(notes(v), func(note string) bool {
