@@ -7,6 +7,7 @@ import (
 
 	"github.com/culprit-go/culprit/internal/evidence"
 	"github.com/culprit-go/culprit/internal/sense"
+	"github.com/culprit-go/culprit/internal/trigger"
 	"github.com/culprit-go/culprit/internal/units"
 )
 
@@ -28,9 +29,19 @@ const (
 	minThrottled, graveThrottled = 0.25, 0.75
 )
 
+// throttlingSamples returns the ends of the window to judge. Under a small quota a capture is throttled itself, so
+// unless the CPU set the incident off, the window ends before the capture began.
+func (c *Case) throttlingSamples() (last, before *sense.Sample) {
+	var capture time.Duration
+	if c.Incident != nil && c.fired(trigger.CPU, trigger.Throttling) == nil {
+		capture = max(c.lastSample().Time.Sub(c.Incident.Time), 0)
+	}
+	return c.sampleBefore(capture), c.sampleBefore(capture + throttlingWindow)
+}
+
 // throttledShare returns the share of recent periods in which the quota ran out.
 func (c *Case) throttledShare() float64 {
-	last, before := c.lastSample(), c.sampleBefore(throttlingWindow)
+	last, before := c.throttlingSamples()
 	periods := last.V[sense.Periods] - before.V[sense.Periods]
 	if !(periods >= minPeriods) {
 		return 0
@@ -43,7 +54,7 @@ func findThrottling(c *Case) []Finding {
 	if share < minThrottled {
 		return nil
 	}
-	last, before := c.lastSample(), c.sampleBefore(throttlingWindow)
+	last, before := c.throttlingSamples()
 	quota, used := last.Or0(sense.Quota), last.Rate(sense.CPUSeconds, before)
 	f := Finding{
 		Severity: grade(true, share >= graveThrottled), Cost: Cost{Value: share, Unit: "share of periods", Share: share},

@@ -77,6 +77,14 @@ func (c *Case) forIncident(findings []Finding) []Finding {
 		}
 		return 1
 	}
+	// What has no line and is not what the incident is about must not bury a fault that is.
+	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity >= Warning && aside(f) == 0 }) {
+		for i, f := range findings {
+			if aside(f) != 0 && !f.HasCulprit() {
+				findings[i].Severity = min(f.Severity, Warning)
+			}
+		}
+	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(b.Severity, a.Severity), aside(a)-aside(b)) })
 	return findings
 }
