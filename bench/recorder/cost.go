@@ -4,14 +4,20 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"math"
 	"net"
 	"os"
+	"runtime"
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/culprit-go/culprit"
 )
 
 func startAll(names []string) (children []*child, stop func(), err error) {
@@ -91,6 +97,49 @@ func throughput(args []string) error {
 	for i, name := range names {
 		mean, spread := meanAndError(ratios[i])
 		fmt.Printf("| %s | %.0f | %+.1f%% ± %.1f | %.1f MB |\n", name, rates[i], mean, spread, float64(peaks[i])/1e6)
+	}
+	return nil
+}
+
+// pause measures the longest time for which the world is stopped while an incident is taken.
+func pause([]string) error {
+	dir, err := os.MkdirTemp("", "bench-pause-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	rec, err := culprit.Start(culprit.Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer rec.Close()
+	// The runtime's counts only grow, so each row's longest pause is the highest bucket that has gained.
+	pauses := func() *metrics.Float64Histogram {
+		samples := []metrics.Sample{{Name: "/sched/pauses/total/other:seconds"}, {Name: "/sched/pauses/total/gc:seconds"}}
+		metrics.Read(samples)
+		all := samples[0].Value.Float64Histogram()
+		for i, n := range samples[1].Value.Float64Histogram().Counts {
+			all.Counts[i] += n
+		}
+		return all
+	}
+	fmt.Println("| Goroutines | Longest pause |")
+	for _, n := range []int{1950, 100_000} {
+		for runtime.NumGoroutine() < n {
+			go awaitReply()
+		}
+		time.Sleep(5 * time.Second)
+		before := pauses()
+		if _, err := rec.Capture(context.Background(), ""); err != nil {
+			return err
+		}
+		after, longest := pauses(), 0.0
+		for i, count := range after.Counts {
+			if count > before.Counts[i] {
+				longest = after.Buckets[i+1]
+			}
+		}
+		fmt.Printf("| %d | %.1f ms |\n", n, 1000*longest)
 	}
 	return nil
 }

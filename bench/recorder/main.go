@@ -3,8 +3,9 @@
 // Recorder measures the recorder beside mosn.io/holmes: how often each catches a fault, and what each costs.
 //
 //	go run ./recorder catch [-tries 10] [-only NAME,…] [-explain PATH-TO-CULPRIT]
-//	go run ./recorder throughput [-rounds 12] [-length 3s]
+//	go run ./recorder throughput [-rounds 8] [-length 10s]
 //	go run ./recorder idle [-length 60s]
+//	go run ./recorder pause
 package main
 
 import (
@@ -23,9 +24,9 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	commands := map[string]func(args []string) error{"catch": catch, "throughput": throughput, "idle": idle, "serve": serve}
+	commands := map[string]func(args []string) error{"catch": catch, "throughput": throughput, "idle": idle, "pause": pause, "serve": serve}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		log.Fatal("usage: recorder catch|throughput|idle [flags]")
+		log.Fatal("usage: recorder catch|throughput|idle|pause [flags]")
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {
 		log.Fatal(err)

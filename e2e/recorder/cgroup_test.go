@@ -10,21 +10,27 @@ import (
 	"testing"
 )
 
-// script runs under a real kernel, with 128 MiB and half a core.
+// script runs under a real kernel, with 96 MiB and half a core.
 const script = `
-./service leak faulty oom 2>oom.log; echo "leak=$?"
-./culprit explain --format json oom >oom.json 2>>explain.log
-./service idle faulty oom alone 2>>oom.log
+# With its code on the disk, a process at the limit pages for a minute before the kernel gives up on it.
+mkdir /code; mount -t tmpfs none /code; cp service /code; PATH=/code:$PATH
 
-./service throttled faulty throttled alone 2>throttled.log
-./service throttled fixed unthrottled alone 2>>throttled.log
+# The fix for throttling is in the quota, not in the code.
+service throttled faulty throttled alone 2>throttled.log
+group=$(grep -E '^0::|cpu,' /proc/self/cgroup | head -1 | cut -d: -f3)
+(echo max >/sys/fs/cgroup$group/cpu.max || echo -1 >/sys/fs/cgroup/cpu,cpuacct$group/cpu.cfs_quota_us) 2>quota.log
+service throttled fixed unthrottled alone 2>>throttled.log
+
+service leak faulty oom 2>oom.log; echo "leak=$?"
+./culprit explain --format json oom >oom.json 2>>explain.log
+service idle faulty oom alone 2>>oom.log
 
 mkdir full readonly shm
 mount -t tmpfs -o size=16k none full; mount -t tmpfs -o ro none readonly; mount -t tmpfs none shm
-for disk in full readonly; do ./service idle fixed $disk alone >$disk.log 2>&1; echo "$disk=$?"; done
+for disk in full readonly; do service idle fixed $disk alone >$disk.log 2>&1; echo "$disk=$?"; done
 
 # The files outlive the process, so this comes last, and nothing runs after it in the full cgroup.
-exec ./service tmpfs faulty tmpfs 2>tmpfs.log
+exec service tmpfs faulty tmpfs 2>tmpfs.log
 `
 
 func TestUnderARealKernel(t *testing.T) {
@@ -42,7 +48,7 @@ func underKernel(t *testing.T, runner string, flags []string) {
 	if err := os.CopyFS(dir, os.DirFS(programs)); err != nil {
 		t.Fatal(err)
 	}
-	out, _ := exec.Command(runner, append(flags, "--memory", "128M", "--cpus", "0.5", "--timeout", "900", dir, script)...).CombinedOutput()
+	out, _ := exec.Command(runner, append(flags, "--memory", "96M", "--cpus", "0.5", "--timeout", "900", dir, script)...).CombinedOutput()
 	read := func(name string) string {
 		text, _ := os.ReadFile(filepath.Join(dir, name))
 		return string(text)
@@ -52,7 +58,7 @@ func underKernel(t *testing.T, runner string, flags []string) {
 			t.Fatalf("the output lacks %s:\n%s\n%s", want, out, read("oom.log"))
 		}
 	}
-	if log := read("oom.log"); !strings.Contains(log, `cpu_limit="0.5 (cgroup)" memory_limit="128 MiB (cgroup)"`) {
+	if log := read("throttled.log"); !strings.Contains(log, `cpu_limit="0.5 (cgroup)" memory_limit="96 MiB (cgroup)"`) {
 		t.Errorf("the limits were not found:\n%s", log)
 	}
 	// Before any restart, and once the next start has filed it.

@@ -76,10 +76,8 @@ func spinning(_ *culprit.Recorder, fixed bool) {
 	}
 }
 
-func throttled(_ *culprit.Recorder, fixed bool) {
-	if !fixed {
-		go checksum(1 << 40)
-	}
+func throttled(*culprit.Recorder, bool) {
+	go checksum(1 << 40)
 	time.Sleep(3 * time.Second)
 }
 
