@@ -9,6 +9,7 @@ import (
 	"example.com/scenarios/cpu"
 	"example.com/scenarios/crash"
 	"example.com/scenarios/kit"
+	"example.com/scenarios/latency"
 	"example.com/scenarios/memory"
 	"example.com/scenarios/remedies"
 )
@@ -22,5 +23,7 @@ func All() []kit.Scenario {
 		connections.Scenarios(),
 		crash.Scenarios(),
 		remedies.Scenarios(),
+		latency.Scenarios(),
+		latency.Healthy(),
 	)
 }

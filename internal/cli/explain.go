@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/culprit-go/culprit/internal/evidence"
 	"github.com/culprit-go/culprit/internal/fetch"
 	"github.com/culprit-go/culprit/internal/source"
+	"github.com/culprit-go/culprit/internal/timeline"
 )
 
 type explainFlags struct {
@@ -21,6 +23,9 @@ type explainFlags struct {
 
 	base                           []string
 	failOn, binary, source, module string
+
+	selection timeline.Selection
+	wallClock string
 }
 
 func newExplain() *cobra.Command {
@@ -28,7 +33,7 @@ func newExplain() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [flags] PATH|URL|- ...",
 		Short: "Name the cause from profiles, dumps and logs, or from a live service",
-		Long: `Explain reads pprof profiles, goroutine dumps, panics, gctrace logs, socket listings, and the output of perf and
+		Long: `Explain reads pprof profiles, traces, goroutine dumps, panics, gctrace logs, socket listings, and the output of perf and
 strace -c. They can be files, directories, archives or standard input, and are recognised by their content. Given
 the address of a service that serves net/http/pprof, it watches that for ten seconds.
 
@@ -47,6 +52,9 @@ Exit status: 0 done, 1 the --fail-on severity was reached, 2 bad usage or nothin
 	flags.StringVar(&f.binary, "binary", "", "the program's executable `FILE`, for evidence that has addresses and no names")
 	flags.StringVar(&f.source, "source", "", "the program's source `DIR`; adds escape analysis, by running go build there")
 	flags.StringVar(&f.module, "module", "", "the `PATH` of your module (default: from the evidence, else a guess)")
+	flags.Uint64Var(&f.selection.Goroutine, "goroutine", 0, "in a trace, explain only the work of the goroutine with this `ID`")
+	flags.StringVar(&f.selection.Function, "function", "", "in a trace, explain only the work that is seen in a function with `NAME` in its name")
+	flags.StringVar(&f.wallClock, "wall-profile", "", "write a trace as a wall-clock (on- and off-CPU) pprof profile to `FILE`")
 	flags.DurationVar(&f.connect.options.Duration, "duration", fetch.DefaultDuration, "how long to watch a URL")
 	flags.StringVar(&f.connect.options.SaveDir, "save", "", "keep what is fetched from a URL in `DIR`")
 	return cmd
@@ -68,8 +76,11 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	verdict := diagnose.Explain(cmd.Context(), set, diagnose.Options{
-		Module: f.module, Source: source.OnDisk(f.source), Escapes: f.source != "",
+		Module: f.module, Source: source.OnDisk(f.source), Escapes: f.source != "", Select: f.selection,
 	})
+	if err := f.useTrace(verdict); err != nil {
+		return err
+	}
 	if err := f.output.write(cmd.OutOrStdout(), verdict); err != nil {
 		return err
 	}
@@ -94,7 +105,28 @@ func (f *explainFlags) check(args []string) (threshold diagnose.Severity, err er
 	if f.connect.options.Duration <= 0 {
 		return 0, errors.New("--duration must be positive, such as 30s")
 	}
-	return threshold, f.output.check(slices.Concat(args, f.base, []string{f.binary}))
+	inputs := slices.Concat(args, f.base, []string{f.binary})
+	if err := checkTarget("--wall-profile", f.wallClock, append(inputs, f.output.file)); err != nil {
+		return 0, err
+	}
+	return threshold, f.output.check(inputs)
+}
+
+// useTrace does what the flags ask of a trace.
+func (f *explainFlags) useTrace(v *diagnose.Verdict) error {
+	switch selected := f.selection != (timeline.Selection{}); {
+	case v.Timeline == nil && (selected || f.wallClock != ""):
+		return errors.New("--goroutine, --function and --wall-profile need an execution trace, and no input is one")
+	case selected && len(v.Operations) == 0:
+		return errors.New("nothing in the trace matches --goroutine or --function; a trace shows a function only where a goroutine stops in it")
+	case f.wallClock == "":
+		return nil
+	}
+	var b bytes.Buffer
+	if err := v.Timeline.WriteProfile(&b); err != nil {
+		return err
+	}
+	return os.WriteFile(f.wallClock, b.Bytes(), 0o666)
 }
 
 // gather reads every input, and warns of those that it cannot use.
@@ -104,7 +136,7 @@ func (f *explainFlags) gather(cmd *cobra.Command, args []string) (*evidence.Set,
 		return nil, err
 	}
 	live.Progress = progressTo(cmd)
-	loader, err := evidence.NewLoader(evidence.Options{Binary: f.binary, Stdin: cmd.InOrStdin()})
+	loader, err := evidence.NewLoader(evidence.Options{Binary: f.binary, Stdin: cmd.InOrStdin(), Progress: live.Progress})
 	if err != nil {
 		return nil, err
 	}

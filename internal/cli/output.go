@@ -44,19 +44,24 @@ func (o *outputFlags) check(inputs []string) error {
 	if _, err := o.chosen(); err != nil || o.file == "" || o.file == "-" {
 		return err
 	}
-	if _, err := os.Stat(filepath.Dir(o.file)); err != nil {
-		return fmt.Errorf("-o %s: %w", o.file, err)
+	return checkTarget("-o", o.file, inputs)
+}
+
+// checkTarget returns an error if the file that a flag names can't be written, or is one of the inputs.
+func checkTarget(flag, file string, inputs []string) error {
+	if _, err := os.Stat(filepath.Dir(file)); err != nil {
+		return fmt.Errorf("%s %s: %w", flag, file, err)
 	}
-	out, err := os.Stat(o.file)
+	out, err := os.Stat(file)
 	if err != nil {
 		return nil
 	}
 	if out.IsDir() {
-		return fmt.Errorf("-o %s: this is a directory; name a file", o.file)
+		return fmt.Errorf("%s %s: this is a directory; name a file", flag, file)
 	}
 	for _, input := range inputs {
 		if in, err := os.Stat(input); err == nil && os.SameFile(in, out) {
-			return fmt.Errorf("-o %s: this is also an input, and would be lost; name another file", o.file)
+			return fmt.Errorf("%s %s: this is also an input, and would be lost; name another file", flag, file)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/culprit-go/culprit/internal/evidence"
 	"github.com/culprit-go/culprit/internal/source"
+	"github.com/culprit-go/culprit/internal/timeline"
 )
 
 // sourceContext is how many lines a finding shows on each side of its culprit.
@@ -22,6 +23,8 @@ type Options struct {
 	Source *source.Tree
 	// Escapes asks for the compiler's escape analysis of allocation sites.
 	Escapes bool
+	// Select narrows the work that is looked at in a trace.
+	Select timeline.Selection
 }
 
 // Verdict is the outcome of a diagnosis.
@@ -37,6 +40,9 @@ type Verdict struct {
 	Notes []string
 	// Blind says that no input had names, so that the lack of findings means nothing.
 	Blind bool
+	// Timeline is the trace that was explained, or nil, and Operations the work in it.
+	Timeline   *timeline.Timeline
+	Operations []*Operation
 }
 
 // Reaches reports whether any finding is at least as severe as s.
@@ -55,6 +61,7 @@ type Case struct {
 	gc    *gcView
 	dump  *dumpView
 	locks []*lockQueue
+	trace *traceView
 }
 
 // Explain runs every detector that has its evidence, and merges and ranks what they find.
@@ -65,6 +72,7 @@ func Explain(ctx context.Context, set *evidence.Set, opts Options) *Verdict {
 	c.gc = c.viewGC()
 	c.dump = c.viewDumps()
 	c.locks = c.viewLocks()
+	c.trace = c.viewTrace(opts.Select)
 
 	var findings []Finding
 	kinds := set.Kinds()
@@ -79,6 +87,9 @@ func Explain(ctx context.Context, set *evidence.Set, opts Options) *Verdict {
 	v := &Verdict{
 		Evidence: set, Module: c.code.module, ModuleGuessed: c.code.guessed,
 		Findings: c.forIncident(rank(findings)), Notes: c.blindSpots(),
+	}
+	if c.trace != nil {
+		v.Timeline, v.Operations = c.trace.Timeline, c.trace.operations
 	}
 	v.Blind = len(v.Findings) == 0 && c.dump == nil && (slices.ContainsFunc(set.Dumps, func(d *evidence.Dump) bool { return d.Unsymbolized }) ||
 		slices.ContainsFunc(set.Profiles, func(p *evidence.Profile) bool { return p.Unsymbolized }))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/culprit-go/culprit/internal/evidence"
 	"github.com/culprit-go/culprit/internal/source"
+	"github.com/culprit-go/culprit/internal/timeline"
 )
 
 // Class says what a finding is about.
@@ -92,6 +93,8 @@ type Finding struct {
 	Source []source.Line
 	// Escapes is the compiler's escape analysis of an allocating line, if asked for.
 	Escapes []string
+	// Path is the critical path of a request that shows the cause, where there is a trace.
+	Path *timeline.Path
 
 	// allocates says that the culprit is an allocation site.
 	allocates bool
@@ -99,6 +102,8 @@ type Finding struct {
 	involved evidence.Stack
 	// symptomOf lists the rules that would explain this finding. The detector's own list is added to it.
 	symptomOf []string
+	// causes lists the rules whose findings this one explains, wherever their lines are.
+	causes []string
 	// anywhere says that the culprit is only where the trouble surfaced, so a cause may lie in any other code.
 	anywhere bool
 	// onlyIfHealthy marks a finding that says all is well, and is dropped if there is a fault.

@@ -19,6 +19,7 @@ var slowOperation = Detector{
 	Advice:  "Find out why this wait has become long, and give it a deadline from the request's context.",
 	SymptomOf: slices.Concat(hangs, []string{
 		"lock-holder", "upstream-wait", "channel-backlog", "thread-pile-up", "cpu-throttling", "cpu-spike", "gc-thrash",
+		"timer-delay", "lock-wait", "pool-queue", "serial-calls", "slow-tail", "assist-burst", "cpu-starvation",
 	}),
 	General: true,
 	Run:     findSlowOperations,
@@ -62,6 +63,7 @@ func (c *Case) explainOperation(t trigger.Trigger) Finding {
 	}
 	if len(late) == 0 {
 		f.note("The goroutine dump does not show it while it was late.")
+		c.explainFromTrace(&f, t.Operation)
 		f.Advice = "The trace has the slow ones, as tasks or regions under this name."
 		return f
 	}

@@ -118,6 +118,13 @@ func stacksOf(set *evidence.Set) iter.Seq[evidence.Stack] {
 				}
 			}
 		}
+		for _, t := range set.Traces {
+			for _, stack := range t.Stacks {
+				if !yield(stack) {
+					return
+				}
+			}
+		}
 		for _, d := range set.Dumps {
 			for _, g := range d.Groups {
 				if !yield(append(slices.Clip(g.Stack), g.Creator)) {

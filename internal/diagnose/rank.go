@@ -51,6 +51,9 @@ func causeOf(findings []Finding, i int) *Finding {
 
 // explains reports whether f is the cause of the other finding.
 func (f *Finding) explains(other *Finding) bool {
+	if slices.Contains(f.causes, other.Rule) {
+		return true
+	}
 	if other.general && !f.general && f.Severity >= min(other.Severity, Warning) && f.involves(other) {
 		return true
 	}
@@ -81,7 +84,7 @@ func (f *Finding) absorb(symptom *Finding) {
 		f.Culprit, f.Stack = symptom.Culprit, symptom.Stack
 	}
 	f.allocates = f.allocates || symptom.allocates && symptom.Culprit == f.Culprit
-	f.Command = cmp.Or(f.Command, symptom.Command)
+	f.Command, f.Path = cmp.Or(f.Command, symptom.Command), cmp.Or(f.Path, symptom.Path)
 	f.involved = slices.Concat(f.involved, symptom.involved)
 	for _, rule := range append([]string{symptom.Rule}, symptom.Merged...) {
 		if rule != f.Rule && !slices.Contains(f.Merged, rule) {

@@ -28,6 +28,7 @@ type batch struct {
 	gcLogs   []*GCLog
 	sockets  []*SocketTable
 	syscalls []*SyscallSummary
+	traces   []*Trace
 	// memStats came without a heap profile.
 	memStats *MemStats
 
@@ -46,7 +47,7 @@ func newBatch(origin Origin) *batch {
 
 // note attaches text to the inputs of the given kinds.
 func (b *batch) note(kinds Kind, text string) {
-	for kind := Kind(1); kind <= kinds && kind <= Syscalls; kind <<= 1 {
+	for kind := Kind(1); kind <= kinds && kind <= ExecutionTrace; kind <<= 1 {
 		if kinds&kind != 0 && !slices.Contains(b.notes[kind], text) {
 			b.notes[kind] = append(b.notes[kind], text)
 		}
@@ -141,6 +142,10 @@ func (b *batch) finish() (kinds Kind) {
 	for _, summary := range b.syscalls {
 		kinds |= Syscalls
 		b.place(&summary.Origin)
+	}
+	for _, t := range b.traces {
+		kinds |= ExecutionTrace
+		b.place(&t.Origin)
 	}
 	return kinds
 }

@@ -12,23 +12,24 @@ type Kind uint32
 
 // The kinds of evidence.
 const (
-	CPU          Kind = 1 << iota // a CPU profile, or perf's samples
-	Heap                          // a heap or allocs profile
-	Goroutines                    // a goroutine dump or profile
-	Mutex                         // a mutex profile: the stacks of those who unlocked
-	Block                         // a block profile: the stacks of those who waited
-	Threads                       // a threadcreate profile
-	OtherProfile                  // any other pprof profile, such as a wall-clock or a custom one
-	Crash                         // a panic, fatal error, signal or test timeout
-	GCTrace                       // GODEBUG=gctrace=1 lines
-	Sockets                       // netstat, ss or lsof output
-	Syscalls                      // an strace -c summary
-	Samples                       // the recorder's samples, and its account of an incident
+	CPU            Kind = 1 << iota // a CPU profile, or perf's samples
+	Heap                            // a heap or allocs profile
+	Goroutines                      // a goroutine dump or profile
+	Mutex                           // a mutex profile: the stacks of those who unlocked
+	Block                           // a block profile: the stacks of those who waited
+	Threads                         // a threadcreate profile
+	OtherProfile                    // any other pprof profile, such as a wall-clock or a custom one
+	Crash                           // a panic, fatal error, signal or test timeout
+	GCTrace                         // GODEBUG=gctrace=1 lines
+	Sockets                         // netstat, ss or lsof output
+	Syscalls                        // an strace -c summary
+	Samples                         // the recorder's samples, and its account of an incident
+	ExecutionTrace                  // a runtime/trace file
 )
 
 var kindNames = []string{
 	"cpu", "heap", "goroutines", "mutex", "block", "threadcreate", "profile", "crash", "gctrace", "sockets", "syscalls",
-	"samples",
+	"samples", "trace",
 }
 
 // String returns the kind's name as reports print it, or the names of several joined by commas.
@@ -93,6 +94,7 @@ type Set struct {
 	GCLogs   []*GCLog
 	Sockets  []*SocketTable
 	Syscalls []*SyscallSummary
+	Traces   []*Trace
 }
 
 // Kinds returns the kinds of evidence in the set, not counting the baseline.

@@ -21,13 +21,16 @@ type Options struct {
 	Binary string
 	// Stdin is what the path "-" reads. It is os.Stdin if nil.
 	Stdin io.Reader
+	// Progress is where a progress bar is drawn while a large trace is read, or nil for none.
+	Progress io.Writer
 }
 
 // Loader reads inputs into a Set. An input that can't be used becomes a Problem, and never stops the others.
 // A Loader is not safe for concurrent use.
 type Loader struct {
-	stdin  io.Reader
-	binary *symbols.Binary
+	stdin    io.Reader
+	progress io.Writer
+	binary   *symbols.Binary
 
 	batches  []*batch
 	problems []Problem
@@ -48,7 +51,7 @@ type contentKey struct {
 
 // NewLoader returns a Loader, or an error if the binary can't be read.
 func NewLoader(opts Options) (*Loader, error) {
-	l := &Loader{stdin: opts.Stdin, seed: maphash.MakeSeed(), seen: map[contentKey]bool{}}
+	l := &Loader{stdin: opts.Stdin, progress: opts.Progress, seed: maphash.MakeSeed(), seen: map[contentKey]bool{}}
 	if l.stdin == nil {
 		l.stdin = os.Stdin
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/culprit-go/culprit/internal/evidence/lines"
 )
 
-const knownFormats = "a profile, a goroutine dump, a crash, a gctrace log, or the output of netstat, ss, lsof, perf or strace -c"
+const knownFormats = "a profile, a trace, a goroutine dump, a crash, a gctrace log, or the output of netstat, ss, lsof, perf or strace -c"
 
 var (
 	// errUnrelated marks a file that was never meant as evidence. In a directory or an archive it is skipped.
@@ -68,7 +68,7 @@ func refuseByHead(head []byte) error {
 	}
 	switch {
 	case traceHeader.Match(head):
-		return errors.New("this is a Go execution trace, which culprit does not read; open it with go tool trace")
+		return errRecoded // a trace gets here only as UTF-16
 	case recodedGzip.Match(head):
 		return errRecoded
 	case starts("PERFILE2"):

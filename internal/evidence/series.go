@@ -21,6 +21,7 @@ func (l *Loader) Set() *Set {
 		gcLogs   []entry[*GCLog]
 		sockets  []entry[*SocketTable]
 		syscalls []entry[*SyscallSummary]
+		traces   []entry[*Trace]
 	)
 	for _, b := range l.batches {
 		for kind := Kind(1); kind != 0 && kind <= b.kinds; kind <<= 1 {
@@ -42,17 +43,21 @@ func (l *Loader) Set() *Set {
 		for _, table := range b.sockets {
 			sockets = append(sockets, entry[*SocketTable]{table, moment{file: b, origin: table.Origin}})
 		}
+		for _, t := range b.traces {
+			traces = append(traces, entry[*Trace]{t, moment{file: b, origin: t.Origin}})
+		}
 		for _, summary := range b.syscalls {
 			syscalls = append(syscalls, entry[*SyscallSummary]{summary, moment{file: b, origin: summary.Origin}})
 		}
 	}
 	set.Profiles, set.Dumps, set.GCLogs = inOrder(profiles), inOrder(dumps), inOrder(gcLogs)
-	set.Sockets, set.Syscalls = inOrder(sockets), inOrder(syscalls)
+	set.Sockets, set.Syscalls, set.Traces = inOrder(sockets), inOrder(syscalls), inOrder(traces)
 	for _, b := range l.batches {
 		if b.memStats != nil {
 			set.attach(b)
 		}
 	}
+	set.drawOnTrace()
 	return set
 }
 

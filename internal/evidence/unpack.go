@@ -291,12 +291,15 @@ func (l *Loader) leaf(src source, in io.Reader, head []byte) error {
 	out.modified, out.binary = src.modified, l.binary
 
 	var err error
-	if isPprof(head) {
+	switch {
+	case traceHeader.Match(head):
+		err = l.trace(src, in, out)
+	case isPprof(head):
 		var data []byte
 		if data, err = readWhole(in); err == nil {
 			err = readPprof(data, src.Path, out)
 		}
-	} else {
+	default:
 		head = bytes.Clone(head[:min(len(head), 4<<10)])
 		if decoder := lines.UTF16(head); decoder != nil {
 			head, _ = decoder.Bytes(head)

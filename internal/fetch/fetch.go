@@ -156,7 +156,12 @@ func (s *session) single(ctx context.Context, u *url.URL) error {
 	debug, _ := strconv.Atoi(query.Get("debug"))
 	switch {
 	case name == "trace":
-		return errors.New("this is the address of an execution trace, which culprit does not read; give the service's address")
+		length := s.traceLength()
+		if asked, err := time.ParseDuration(query.Get("seconds") + "s"); err == nil && asked > 0 {
+			length = asked
+		}
+		defer showProgress(s.opts.Progress, u.Host, length)()
+		return s.trace(ctx, length)
 	case name == "profile":
 		runs = cmp.Or(runs, s.opts.Duration)
 		defer showProgress(s.opts.Progress, u.Host, runs)()
@@ -200,7 +205,9 @@ func (s *session) now() time.Time { return time.Now().Add(s.skew) }
 func (s *session) keep(ctx context.Context, name string, u *url.URL, body []byte, at time.Time) {
 	s.kept++
 	extension := ".pb.gz"
-	if !isGzip(body) {
+	if isTrace(body) {
+		extension = ".out"
+	} else if !isGzip(body) {
 		extension = ".txt"
 		if bytes.HasSuffix(body, []byte("\n")) && !bytes.Contains(body, []byte{0}) {
 			body = append(body, evidence.TakenLine(at)...)

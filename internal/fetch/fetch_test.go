@@ -62,6 +62,9 @@ func (s *service) asked(request string) (times int) {
 // instantCPU answers a request for a CPU profile without the wait.
 func instantCPU(w http.ResponseWriter, r *http.Request) bool {
 	length, err := time.ParseDuration(r.FormValue("seconds") + "s")
+	if strings.HasSuffix(r.URL.Path, "/trace") {
+		r.Form.Set("seconds", "0.01")
+	}
 	if err != nil || !strings.HasSuffix(r.URL.Path, "/profile") {
 		return false
 	}
@@ -108,7 +111,7 @@ func TestAServiceAndWhatWasSaved(t *testing.T) {
 	s, dir := serve(t, nil), filepath.Join(t.TempDir(), "saved")
 	var bar bytes.Buffer
 	live := mustFetch(t, strings.TrimPrefix(s.URL, "http://"), Options{Duration: 2 * time.Second, SaveDir: dir, Progress: &bar})
-	const all = evidence.CPU | evidence.Heap | evidence.Goroutines | evidence.Mutex | evidence.Block | evidence.Threads
+	const all = evidence.CPU | evidence.Heap | evidence.Goroutines | evidence.Mutex | evidence.Block | evidence.Threads | evidence.ExecutionTrace
 	if live.Kinds() != all || len(live.Problems) > 0 {
 		t.Fatalf("got %v with %v", live.Kinds(), live.Problems)
 	}
@@ -119,6 +122,9 @@ func TestAServiceAndWhatWasSaved(t *testing.T) {
 	if len(cpu) != 1 || cpu[0].Duration < 2*time.Second || s.asked("goroutine?debug=2") != 3 || !live.Dumps[2].Detailed {
 		t.Errorf("CPU and goroutines: %s", describe(live))
 	}
+	if last := s.requests[len(s.requests)-1]; last != "trace?seconds=0.5" {
+		t.Errorf("the trace must come after every profile, and the last request is %s", last)
+	}
 	if !strings.Contains(bar.String(), "watching") {
 		t.Errorf("progress: %q", bar.String())
 	}
@@ -127,6 +133,23 @@ func TestAServiceAndWhatWasSaved(t *testing.T) {
 	l.Path(t.Context(), dir, false)
 	if saved := l.Set(); describe(saved) != describe(live) || len(saved.Problems)+len(saved.Notes) > 0 {
 		t.Errorf("saved:\n%s\nlive:\n%s", describe(saved), describe(live))
+	}
+}
+
+func TestAServiceWithVeryManyGoroutinesIsNotTraced(t *testing.T) {
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/debug/pprof/" {
+			fmt.Fprintf(w, "<td>%d</td><td><a href='goroutine?debug=1'>", maxTraced+1)
+			return true
+		}
+		return instantCPU(w, r)
+	})
+	set := mustFetch(t, s.URL, Options{Duration: 4 * time.Second})
+	if s.asked("trace?seconds=1") != 0 || !strings.Contains(strings.Join(set.Notes, " "), "took no execution trace") {
+		t.Errorf("asked for %v, and noted %q", s.requests, set.Notes)
+	}
+	if _, err := fetch(t.Context(), t, s.URL+"/debug/pprof/trace?seconds=1", Options{}); err == nil {
+		t.Error("the trace's own address was not refused")
 	}
 }
 

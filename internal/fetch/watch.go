@@ -24,7 +24,7 @@ var goroutineRow = regexp.MustCompile(`(\d+)(?:</td>)?\s*<td><a href=["']?gorout
 // watch takes three snapshots, which tell steady growth from one step. The CPU profile runs between them, so that it
 // shows neither the garbage collections that they force nor the work of writing them.
 func (s *session) watch(ctx context.Context) {
-	defer showProgress(s.opts.Progress, s.base.Host, s.opts.Duration)()
+	defer showProgress(s.opts.Progress, s.base.Host, s.opts.Duration+s.traceLength())()
 	defer s.keepCPU(ctx)
 	second := (s.opts.Duration / 2).Truncate(time.Second)
 	s.snapshot(ctx, true)
@@ -34,6 +34,7 @@ func (s *session) watch(ctx context.Context) {
 		s.interval(ctx, second)
 	}
 	s.snapshot(ctx, true)
+	s.takeTrace(ctx)
 	if s.cpu.err != nil && len(s.cpu.parts) == 0 {
 		s.fail(ctx, "profile", s.cpu.err)
 	}

@@ -1,0 +1,41 @@
+package evidence
+
+import (
+	"io"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+// quickTrace bytes are read in a moment.
+const quickTrace = 8 << 20
+
+// trace reads an execution trace, under a progress bar if that will take a while.
+func (l *Loader) trace(src source, in io.Reader, out *batch) error {
+	size := int64(-1)
+	if src.file != nil {
+		size = src.file.Size()
+	}
+	if l.progress == nil || 0 <= size && size < quickTrace {
+		return readTrace(in, out)
+	}
+	bar := progressbar.NewOptions64(size,
+		progressbar.OptionSetWriter(l.progress),
+		progressbar.OptionSetDescription("reading a trace"),
+		progressbar.OptionSetWidth(24),
+		progressbar.OptionShowBytes(true),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionClearOnFinish(),
+	)
+	defer func() { _ = bar.Finish() }()
+	return readTrace(io.TeeReader(in, heedless{bar}), out)
+}
+
+// heedless drops a writer's errors: a bar that can't be drawn is no reason to stop.
+type heedless struct{ w io.Writer }
+
+func (h heedless) Write(p []byte) (int, error) {
+	_, _ = h.w.Write(p)
+	return len(p), nil
+}
