@@ -1,0 +1,145 @@
+package page
+
+import (
+	"cmp"
+	"encoding/json"
+	"html/template"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Flame is a flame graph, with its root at the top. Fill it with Add, and with AddBase to show a difference.
+type Flame struct {
+	ID, Title string
+	// Caption says what the widths are.
+	Caption string
+	Unit    Unit
+	// Own reports whether a function is the user's, which gives it colour. It may be nil.
+	Own func(function string) bool
+	// Culprits are the functions to highlight.
+	Culprits []string
+	// Now and Base name the two sides of a difference. They default to "Now" and "Baseline".
+	Now, Base string
+
+	root flameNode
+}
+
+type flameNode struct {
+	// values has the current value and the baseline's.
+	values   [2]float64
+	children map[string]*flameNode
+}
+
+const (
+	// A graph keeps its widest frames, as many as fit these bounds.
+	maxFrames, maxFlameBytes = 4000, 300 << 10
+	maxName                  = 300
+)
+
+// Add adds a value under a stack of functions, which has the innermost first.
+func (f *Flame) Add(stack []string, value float64) { f.add(stack, value, 0) }
+
+// AddBase is Add for the baseline. Its values must be on the same scale, such as per second or per request.
+func (f *Flame) AddBase(stack []string, value float64) { f.add(stack, value, 1) }
+
+// Empty reports whether there is nothing to draw.
+func (f *Flame) Empty() bool { return f.root.values[0] == 0 }
+
+func (f *Flame) add(stack []string, value float64, side int) {
+	if !(value > 0) || value > 1e300 {
+		return
+	}
+	n := &f.root
+	n.values[side] += value
+	for _, function := range slices.Backward(stack) {
+		child := n.children[function]
+		if child == nil {
+			if child = new(flameNode); n.children == nil {
+				n.children = map[string]*flameNode{}
+			}
+			n.children[function] = child
+		}
+		n = child
+		n.values[side] += value
+	}
+}
+
+// weight is a frame's larger share, of either side.
+func (f *Flame) weight(n *flameNode) float64 {
+	return max(n.values[0]/cmp.Or(f.root.values[0], 1), n.values[1]/cmp.Or(f.root.values[1], 1))
+}
+
+func (f *Flame) weights(n *flameNode, all []float64) []float64 {
+	for _, child := range n.children {
+		all = f.weights(child, append(all, f.weight(child)))
+	}
+	return all
+}
+
+// flameData is what the script draws from.
+type flameData struct {
+	Unit  Unit
+	Names []string
+	// Kinds has for each name 0, 1 if it is the user's, or 2 if it is a culprit.
+	Kinds []int
+	// Frames has four numbers for each frame, parents first: its depth, its name, its value and the baseline's.
+	Frames []float64
+
+	index map[string]int
+}
+
+// flatten adds a frame and those under it that weigh at least so much.
+func (f *Flame) flatten(d *flameData, name string, n *flameNode, depth int, least float64) {
+	i, ok := d.index[name]
+	if !ok {
+		kind := 0
+		if slices.Contains(f.Culprits, name) {
+			kind = 2
+		} else if f.Own != nil && depth > 0 && f.Own(name) {
+			kind = 1
+		}
+		i, d.index[name] = len(d.Names), len(d.Names)
+		d.Names, d.Kinds = append(d.Names, Text(strings.ToValidUTF8(name[:min(len(name), maxName)], ""))), append(d.Kinds, kind)
+	}
+	d.Frames = append(d.Frames, float64(depth), float64(i), rounded(n.values[0]), rounded(n.values[1]))
+	for _, name := range slices.Sorted(maps.Keys(n.children)) {
+		if child := n.children[name]; f.weight(child) >= least && len(d.Frames) < 4*2*maxFrames {
+			f.flatten(d, name, child, depth+1, least)
+		}
+	}
+}
+
+func rounded(v float64) float64 {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 5, 64), 64)
+	return v
+}
+
+// HTML implements Block.
+func (f *Flame) HTML() (template.HTML, error) {
+	weights := f.weights(&f.root, nil)
+	slices.Sort(weights)
+	for most := maxFrames; ; most /= 2 {
+		least := 0.0
+		if len(weights) > most {
+			least = weights[len(weights)-most-1] * (1 + 1e-9)
+		}
+		d := &flameData{Unit: f.Unit, index: map[string]int{}}
+		f.flatten(d, "all", &f.root, 0, least)
+		data, err := json.Marshal(d)
+		if err != nil {
+			return "", err
+		}
+		if len(data) <= maxFlameBytes {
+			return render("flame", struct {
+				*Flame
+				// Marshal has escaped every character that could end a script.
+				Data       template.JS
+				Sides      [2]string
+				Compared   bool
+				HasCulprit bool
+			}{f, template.JS(data), [2]string{cmp.Or(f.Now, "Now"), cmp.Or(f.Base, "Baseline")}, f.root.values[1] > 0, slices.Contains(d.Kinds, 2)})
+		}
+	}
+}
