@@ -24,8 +24,8 @@ const (
 	idleCores = 0.05
 	// journalStep is the change in memory, as a share of the limit, that is written down without waiting for the second.
 	journalStep = 0.01
-	// The flight recorder stops after overSeconds above its budget, and starts again after underSeconds below
-	// underLoad of it.
+	// The flight recorder stops after overSeconds above its budget, or once it has spent that much. It starts again
+	// after underSeconds below underLoad of it.
 	overSeconds  = 2
 	underSeconds = 5
 	underLoad    = 0.7
@@ -228,6 +228,8 @@ func (w *watcher) budgetTrace(sample *sense.Sample, overhead float64) {
 		w.quietSeconds = 0
 	}
 	switch load := capture.TraceLoad(&w.second, sample, overhead); {
+	case load > overSeconds:
+		w.over, w.under = overSeconds, 0
 	case load > 1:
 		w.over, w.under = w.over+1, 0
 	case load < underLoad:

@@ -52,8 +52,9 @@ func TestTraceBudget(t *testing.T) {
 	}{
 		{"idle", 0, 0, 200, true},
 		{"idle with many connections", 0, 0, 10_000, false},
-		{"ordinary load", 0.5, 2000, 2000, true},
+		{"ordinary load", 0.5, 1000, 2000, true},
 		{"saturated with cheap requests", 2, 60_000, 100, false},
+		{"saturated on a crowded host", 0.3, 4000, 100, false},
 		{"100,000 goroutines", 2, 1000, 100_000, false},
 	} {
 		before, now := sense.Sample{Time: time.Unix(0, 0)}, sense.Sample{Time: time.Unix(1, 0)}

@@ -81,12 +81,14 @@ const (
 const (
 	// traceShare is the part of the overhead budget that the trace may take. Sampling and tracking need the rest.
 	traceShare = 0.75
+	// leastCores lets a lightly loaded service be traced, though that is a larger share of the little that it uses.
+	leastCores = 0.2
 	// idleShare is the part of it that an idle service pays for its parked goroutines.
 	idleShare = 0.04
 )
 
 // TraceLoad estimates the flight recorder's cost between two samples, as a multiple of what it may spend.
-// overhead is the budget: a share of the CPU that the service uses, or of one core if it uses less.
+// overhead is the budget: a share of the CPU that the service uses, or of leastCores if it uses less.
 func TraceLoad(before, now *sense.Sample, overhead float64) float64 {
 	rate := func(f sense.Field) float64 {
 		if r := now.Rate(f, before); r > 0 {
@@ -97,5 +99,5 @@ func TraceLoad(before, now *sense.Sample, overhead float64) float64 {
 	used, budget := rate(sense.CPUSeconds), overhead*traceShare
 	parked := now.Or0(sense.Goroutines) * perGoroutine
 	total := parked + rate(sense.Schedules)*perSchedule + rate(sense.Syscalls)*perSyscall
-	return max(total/(budget*max(used, min(now.V[sense.Cores], 1))), parked/(budget*(used+idleShare)))
+	return max(total/(budget*max(used, min(now.V[sense.Cores], 1)*leastCores)), parked/(budget*(used+idleShare)))
 }
