@@ -91,7 +91,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 			request.Pattern = req.Pattern
 			counter = m.counter(request)
 		}
-		call.End(counter)
+		m.r.tracker.EndRequest(call, counter)
 	}()
 	m.next.ServeHTTP(w, req)
 }

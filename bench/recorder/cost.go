@@ -61,12 +61,16 @@ func idle(args []string) error {
 	return nil
 }
 
+// startUp is left out of the throughput. In it the recorder takes its first baseline and finds that it cannot afford
+// the trace, which would weigh far more in a round of seconds than in a service's life.
+const startUp = 6 * time.Second
+
 // throughput saturates a service with each tool, and one with none, all at once and for the whole run. They then share
 // whatever the machine does to them, which separate runs would not, and each is measured in requests for a second of
 // its own CPU time: that is what sets a saturated service's throughput.
 func throughput(args []string) error {
 	flags := flag.NewFlagSet("throughput", flag.ExitOnError)
-	rounds := flags.Int("rounds", 8, "how many sets of fresh processes to run")
+	rounds := flags.Int("rounds", 6, "how many sets of fresh processes to run")
 	length := flags.Duration("length", 10*time.Second, "how long each round lasts")
 	_ = flags.Parse(args)
 	names := append([]string{"none", "none"}, contenders...)
@@ -81,6 +85,7 @@ func throughput(args []string) error {
 		var all sync.WaitGroup
 		for i, c := range children {
 			all.Go(func() {
+				hammer(c.addr, startUp)
 				before := c.cpu()
 				requests := hammer(c.addr, *length)
 				perCPU[i], peaks[i] = float64(requests)/(c.cpu()-before).Seconds(), max(peaks[i], c.memory("VmHWM"))

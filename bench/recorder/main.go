@@ -3,7 +3,7 @@
 // Recorder measures the recorder beside mosn.io/holmes: how often each catches a fault, and what each costs.
 //
 //	go run ./recorder catch [-tries 10] [-only NAME,…] [-explain PATH-TO-CULPRIT]
-//	go run ./recorder throughput [-rounds 8] [-length 10s]
+//	go run ./recorder throughput [-rounds 6] [-length 10s]
 //	go run ./recorder idle [-length 60s]
 //	go run ./recorder pause
 package main

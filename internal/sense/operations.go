@@ -52,7 +52,7 @@ type Tracker struct {
 	names   atomic.Pointer[map[string]*Counter]
 	running roster[call]
 	drained []Operation
-	unnamed []*call
+	spare   sync.Pool // of the Calls that EndRequest has finished with
 }
 
 // Counter accumulates the operations of one name.
@@ -114,18 +114,27 @@ func (t *Tracker) Add(name, function string) *Counter {
 }
 
 // Begin starts an operation whose name is known.
-func (t *Tracker) Begin(c *Counter) *Call { return t.begin(call{counter: c}) }
+func (t *Tracker) Begin(c *Counter) *Call {
+	e := &entry[call]{value: call{began: clock(), counter: c}}
+	t.running.join(e)
+	return (*Call)(e)
+}
 
 // BeginRequest starts an operation that namer will name if it lasts.
 func (t *Tracker) BeginRequest(namer Namer, r Request) *Call {
-	return t.begin(call{namer: namer, request: r})
-}
-
-func (t *Tracker) begin(c call) *Call {
-	c.began = clock()
-	e := &entry[call]{value: c}
+	e, ok := t.spare.Get().(*entry[call])
+	if !ok {
+		e = new(entry[call])
+	}
+	e.value = call{began: clock(), namer: namer, request: r}
 	t.running.join(e)
 	return (*Call)(e)
+}
+
+// EndRequest is End for a Call from BeginRequest, which must not be used again.
+func (t *Tracker) EndRequest(l *Call, c *Counter) {
+	l.End(c)
+	t.spare.Put((*entry[call])(l))
 }
 
 // End counts the operation under c. Only the first End of a Call counts, and reports true.
@@ -147,22 +156,19 @@ func (c *Counter) Name() string { return c.name }
 
 // Drain returns the names that have seen any activity since the last call. The result is valid until the next.
 func (t *Tracker) Drain() []Operation {
-	now := clock()
+	now, named := clock(), 0
 	t.running.each(func(c *call) {
 		switch {
 		case now-c.began < noticeAfter:
 		case c.counter != nil:
 			c.counter.note(now - c.began)
-		case len(t.unnamed) < maxNamedPerDrain:
-			t.unnamed = append(t.unnamed, c)
+		case named < maxNamedPerDrain:
+			named++
+			c.counter = t.Add(c.namer.Name(c.request))
+			c.counter.note(now - c.began)
 		}
 	})
-	for _, c := range t.unnamed {
-		c.counter = t.Add(c.namer.Name(c.request))
-		c.counter.note(now - c.began)
-	}
-	clear(t.unnamed)
-	t.unnamed, t.drained = t.unnamed[:0], t.drained[:0]
+	t.drained = t.drained[:0]
 	names := t.names.Load()
 	if names == nil {
 		return nil

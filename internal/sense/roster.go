@@ -29,10 +29,14 @@ type entry[T any] struct {
 	left       bool
 }
 
+// join adds e. An entry that is used again keeps its shard, which is then likely to be in this CPU's cache.
 func (r *roster[T]) join(e *entry[T]) {
-	s := &r.shards[rand.Uint32()%uint32(len(r.shards))]
+	if e.shard == nil {
+		e.shard = &r.shards[rand.Uint32()%uint32(len(r.shards))]
+	}
+	s := e.shard
 	s.mu.Lock()
-	e.shard, e.prev, e.next, e.left = s, nil, s.head, false
+	e.prev, e.next, e.left = nil, s.head, false
 	if s.head != nil {
 		s.head.prev = e
 	}
