@@ -291,32 +291,30 @@ func (d *disk) keepProfiles() {
 	var spacing pace
 	var savedBaseline time.Time
 	var savedIn *incident.Store
+	save := func(fresh bool) {
+		done := d.writing(profiling)
+		store, err := d.open()
+		done()
+		if d.failed(err); err != nil {
+			return
+		}
+		d.saveProfiles(store, fresh)
+		if b := d.r.baselines.before(time.Now().Add(-baselineAge), true); store != savedIn || !b.taken.Equal(savedBaseline) {
+			savedIn, savedBaseline = store, b.taken
+			d.save(store, b.files...)
+		}
+	}
 	for {
-		fresh := false
 		select {
 		case <-d.r.stop:
 			return
 		case <-d.mark:
-			fresh = true
+			save(true)
 		case <-d.checkpoint:
-			if time.Now().Before(spacing.next) {
-				continue
+			if spacing.due() {
+				spacing.run(checkpointEvery, restFactor*2, func() { save(false) })
+				d.nextCheckpoint.Store(new(spacing.next))
 			}
-		}
-		start, done := time.Now(), d.writing(profiling)
-		store, err := d.open()
-		done()
-		if d.failed(err); err == nil {
-			d.saveProfiles(store, fresh)
-			if b := d.r.baselines.before(start.Add(-baselineAge), true); store != savedIn || !b.taken.Equal(savedBaseline) {
-				savedIn, savedBaseline = store, b.taken
-				d.save(store, b.files...)
-			}
-		}
-		if !fresh {
-			spacing.ran(start, checkpointEvery, restFactor*2)
-			next := spacing.next
-			d.nextCheckpoint.Store(&next)
 		}
 	}
 }

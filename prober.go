@@ -23,11 +23,10 @@ const restFactor = 2500
 
 func (p *pace) due() bool { return !time.Now().Before(p.next) }
 
-// ran notes a run that began at start. On a busy machine a run is mostly waiting for a CPU, so the cost is taken to
-// grow only by doubling.
-func (p *pace) ran(start time.Time, least time.Duration, factor int) {
-	const firstGuess = 2 * time.Millisecond
-	p.cost = min(time.Since(start), 2*max(p.cost, firstGuess, time.Duration(runtime.NumGoroutine())*2*time.Microsecond))
+// run runs the task, and sets the next run for least from now or factor times its cost, whichever is later.
+func (p *pace) run(least time.Duration, factor int, task func()) {
+	start := time.Now()
+	p.cost = sense.Cost(task)
 	p.next = start.Add(max(least, p.cost*time.Duration(factor)))
 }
 
@@ -35,7 +34,7 @@ const (
 	stuckEvery  = 2500 * time.Millisecond
 	censusEvery = 4500 * time.Millisecond
 	// While goroutines are seen waiting for a lock, the probe may run hasteFactor times as often, hasteRuns in a row.
-	hasteFactor = 100
+	hasteFactor = 50
 	hasteRuns   = 8
 )
 
@@ -99,14 +98,14 @@ func (p *prober) findStuck(now *status) {
 	}
 	if start := time.Now(); p.stuckPace.due() && now.skipped(trigger.GoroutineProfile) == "" {
 		var unsure bool
-		p.stuckSeen, unsure = p.stuck.Take(start, now.sample.V[sense.LockWaitSeconds])
+		p.stuckPace.run(stuckEvery, restFactor, func() {
+			p.stuckSeen, unsure = p.stuck.Take(start, now.sample.V[sense.LockWaitSeconds])
+		})
 		if p.hasted++; !unsure {
 			p.hasted = 0
 		}
 		if unsure && p.hasted <= hasteRuns {
-			p.stuckPace.ran(start, 0, restFactor/hasteFactor)
-		} else {
-			p.stuckPace.ran(start, stuckEvery, restFactor)
+			p.stuckPace.next = start.Add(p.stuckPace.cost * restFactor / hasteFactor)
 		}
 	}
 	known := 0
@@ -124,9 +123,8 @@ func (p *prober) takeCensus() {
 	if !p.censusPace.due() || !p.r.census.Works() {
 		return
 	}
-	start := time.Now()
-	c := p.r.census.Take(false)
-	p.censusPace.ran(start, censusEvery, restFactor)
+	var c sense.Census
+	p.censusPace.run(censusEvery, restFactor, func() { c = p.r.census.Take(false) })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.slow.V[sense.Descriptors], p.slow.V[sense.Established] = float64(c.Open), float64(c.Established)
@@ -147,14 +145,14 @@ func (p *prober) takeBaseline(now *status) {
 		p.collectedAt = allocated
 		runtime.GC()
 	}
-	start := time.Now()
 	var files incident.Manifest
-	files.Add(incident.BaselineHeapFile, capture.Profile("heap"))
-	if now.skipped(trigger.GoroutineProfile) == "" {
-		files.Add(incident.BaselineGoroutinesFile, capture.Profile("goroutine"))
-	}
+	p.baselinePace.run(baselineGaps[min(p.baselinesTaken, len(baselineGaps)-1)], restFactor/10, func() {
+		files.Add(incident.BaselineHeapFile, capture.Profile("heap"))
+		if now.skipped(trigger.GoroutineProfile) == "" {
+			files.Add(incident.BaselineGoroutinesFile, capture.Profile("goroutine"))
+		}
+	})
 	p.r.baselines.add(baseline{time.Now(), files.Files})
-	p.baselinePace.ran(start, baselineGaps[min(p.baselinesTaken, len(baselineGaps)-1)], restFactor/10)
 	p.baselinesTaken++
 }
 

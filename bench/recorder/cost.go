@@ -13,6 +13,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,43 +66,41 @@ func idle(args []string) error {
 // the trace, which would weigh far more in a round of seconds than in a service's life.
 const startUp = 6 * time.Second
 
-// throughput saturates a service with each tool, and one with none, all at once and for the whole run. They then share
-// whatever the machine does to them, which separate runs would not, and each is measured in requests for a second of
-// its own CPU time: that is what sets a saturated service's throughput.
+// throughput saturates a service with a tool and one without, both at once. They then share whatever the machine does
+// to them, which separate runs would not, and each is measured in requests for a second of its own CPU time: that is
+// what sets a saturated service's throughput.
 func throughput(args []string) error {
 	flags := flag.NewFlagSet("throughput", flag.ExitOnError)
-	rounds := flags.Int("rounds", 6, "how many sets of fresh processes to run")
+	rounds := flags.Int("rounds", 6, "how many pairs of fresh processes to run for each tool")
 	length := flags.Duration("length", 10*time.Second, "how long each round lasts")
+	tools := flags.String("tools", strings.Join(contenders, ","), "the tools to run; none shows the noise")
 	_ = flags.Parse(args)
-	names := append([]string{"none", "none"}, contenders...)
-	ratios, peaks, rates := make([][]float64, len(names)), make([]int64, len(names)), make([]float64, len(names))
-	for range *rounds {
-		children, stop, err := startAll(names)
-		if err != nil {
+	fmt.Println("| Tool | Requests a CPU second without it | Change, with its standard error | Added peak RSS |")
+	for tool := range strings.SplitSeq(*tools, ",") {
+		var changes, bare []float64
+		var added int64
+		for range *rounds {
+			children, stop, err := startAll([]string{"none", tool})
+			if err != nil {
+				stop()
+				return err
+			}
+			var perCPU [2]float64
+			var all sync.WaitGroup
+			for i, c := range children {
+				all.Go(func() {
+					hammer(c.addr, startUp)
+					before := c.cpu()
+					perCPU[i] = float64(hammer(c.addr, *length)) / (c.cpu() - before).Seconds()
+				})
+			}
+			all.Wait()
+			added = max(added, children[1].memory("VmHWM")-children[0].memory("VmHWM"))
 			stop()
-			return err
+			changes, bare = append(changes, 100*(perCPU[1]/perCPU[0]-1)), append(bare, perCPU[0])
 		}
-		perCPU := make([]float64, len(names))
-		var all sync.WaitGroup
-		for i, c := range children {
-			all.Go(func() {
-				hammer(c.addr, startUp)
-				before := c.cpu()
-				requests := hammer(c.addr, *length)
-				perCPU[i], peaks[i] = float64(requests)/(c.cpu()-before).Seconds(), max(peaks[i], c.memory("VmHWM"))
-			})
-		}
-		all.Wait()
-		stop()
-		for i := range names {
-			ratios[i] = append(ratios[i], 100*(perCPU[i]/((perCPU[0]+perCPU[1])/2)-1))
-			rates[i] += perCPU[i] / float64(*rounds)
-		}
-	}
-	fmt.Println("| Tool | Requests a CPU second | Change, with its standard error | Peak RSS |")
-	for i, name := range names {
-		mean, spread := meanAndError(ratios[i])
-		fmt.Printf("| %s | %.0f | %+.1f%% ± %.1f | %.1f MB |\n", name, rates[i], mean, spread, float64(peaks[i])/1e6)
+		mean, spread := meanAndError(changes)
+		fmt.Printf("| %s | %.0f | %+.1f%% ± %.1f | %.1f MB |\n", tool, median(bare), mean, spread, float64(added)/1e6)
 	}
 	return nil
 }

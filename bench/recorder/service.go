@@ -29,6 +29,10 @@ var watchers = map[string]func(dir string, h http.Handler) (http.Handler, error)
 		rec, err := culprit.Start(culprit.Config{Dir: dir, MemoryLimit: memoryLimit})
 		return rec.Middleware(h), err
 	},
+	"culprit-no-middleware": func(dir string, h http.Handler) (http.Handler, error) {
+		_, err := culprit.Start(culprit.Config{Dir: dir, MemoryLimit: memoryLimit})
+		return h, err
+	},
 	"holmes-5s": func(dir string, h http.Handler) (http.Handler, error) { return h, startHolmes(dir, "5s") },
 	"holmes-1s": func(dir string, h http.Handler) (http.Handler, error) { return h, startHolmes(dir, "1s") },
 }
