@@ -61,7 +61,7 @@ func Scenarios() []Scenario {
 		{"cpu", "search uses a whole core", "/search", shop.Search, 4, 0, trigger.CPU},
 		{"memory", "the memory of the log-in service climbs", "/login", shop.Login, 2, 5 * time.Millisecond, trigger.Heap},
 		{"leak", "the goroutines of the quote service climb", "/quote", shop.Quotes, 4, 5 * time.Millisecond, trigger.Goroutines},
-		{"deadlock", "transfers between gift cards stop", "/transfer", shop.GiftCards, 40, 0, trigger.Latency},
+		{"deadlock", "transfers between gift cards stop", "/transfer", shop.GiftCards, 40, 0, trigger.LockWait},
 	}
 }
 
@@ -154,7 +154,7 @@ func (s Scenario) play(ctx context.Context, childArgs []string, dir string, narr
 		records, _ := incident.List(dir)
 		for _, r := range records {
 			for _, t := range r.Triggers {
-				if t.Signal == s.signal.String() && (t.Operation == "" || t.Operation == s.path) {
+				if s.toldBy(t) {
 					tell("The recorder has caught it: %s.", t)
 					return r, nil
 				}
@@ -162,6 +162,15 @@ func (s Scenario) play(ctx context.Context, childArgs []string, dir string, narr
 		}
 	}
 	return nil, errors.New("the recorder caught nothing within a minute; is the machine too busy, or the temporary directory full?")
+}
+
+// toldBy reports whether a trigger is of the scenario's fault. A queue at a lock shows as lock wait or as latency,
+// whichever is seen first.
+func (s Scenario) toldBy(t trigger.Trigger) bool {
+	if t.Operation != "" {
+		return t.Operation == s.path && s.signal == trigger.LockWait
+	}
+	return t.Signal == s.signal.String() || s.signal == trigger.LockWait && t.Signal == trigger.Stuck.String()
 }
 
 func pause(ctx context.Context, d time.Duration) error {
