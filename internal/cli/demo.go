@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,12 @@ func newDemo() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return output.write(cmd.OutOrStdout(), verdict)
+			if err := output.deliver(cmd, verdict); err != nil || output.open || verdict.Evidence.Incident == nil {
+				return err
+			}
+			// The incident lies in the demo's own temporary directory.
+			_, err = leaveReport(cmd, filepath.Dir(verdict.Evidence.Incident.Path), verdict)
+			return err
 		},
 	}
 	output.register(cmd)

@@ -40,6 +40,7 @@ the address of a service that serves net/http/pprof, it watches that for ten sec
 Exit status: 0 done, 1 the --fail-on severity was reached, 2 bad usage or nothing readable.`,
 		Example: `  culprit explain localhost:6060
   culprit explain --base heap-monday.pprof heap-now.pprof
+  culprit explain --open trace.out
   kubectl logs --previous my-pod | culprit explain -
   culprit explain --source . -o verdict.md evidence.tar.gz`,
 		RunE: f.run,
@@ -81,7 +82,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.useTrace(verdict); err != nil {
 		return err
 	}
-	if err := f.output.write(cmd.OutOrStdout(), verdict); err != nil {
+	if err := f.output.deliver(cmd, verdict); err != nil {
 		return err
 	}
 	if f.failOn != "" && verdict.Reaches(threshold) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,7 +22,7 @@ const maxWidth = 120
 // outputFlags say how and where a verdict is written.
 type outputFlags struct {
 	format, file string
-	all          bool
+	all, open    bool
 }
 
 func formatNames() (names []string) {
@@ -36,11 +37,15 @@ func (o *outputFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&o.format, "format", "", "`format` of the report: "+strings.Join(formatNames(), ", ")+" (default: by the extension of -o, else text)")
 	flags.StringVarP(&o.file, "output", "o", "", "write the report to `FILE`")
 	flags.BoolVar(&o.all, "all", false, "in text, show every finding in full")
+	flags.BoolVar(&o.open, "open", false, "open the HTML report in a browser")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formatNames(), cobra.ShellCompDirectiveNoFileComp))
 }
 
 // check finds a bad flag before any time is spent. The inputs are the files that the report must not replace.
 func (o *outputFlags) check(inputs []string) error {
+	if o.open && o.file == "-" {
+		return errors.New("--open needs a file, and -o - writes none")
+	}
 	if _, err := o.chosen(); err != nil || o.file == "" || o.file == "-" {
 		return err
 	}
@@ -78,6 +83,40 @@ func (o *outputFlags) chosen() (report.Format, error) {
 		return report.Format{}, fmt.Errorf("unknown --format %q; use %s", o.format, strings.Join(formatNames(), ", "))
 	}
 	return formats[0], nil
+}
+
+// deliver writes the verdict. For --open it also writes it as HTML, to a temporary file unless that is what -o names.
+func (o *outputFlags) deliver(cmd *cobra.Command, v *diagnose.Verdict) error {
+	format, err := o.chosen()
+	if err != nil {
+		return err
+	}
+	if !o.open || format.Name != "html" || o.file != "" {
+		if err := o.write(cmd.OutOrStdout(), v); err != nil || !o.open {
+			return err
+		}
+	}
+	file := o.file
+	if format.Name != "html" || file == "" {
+		if file, err = leaveReport(cmd, "", v); err != nil {
+			return err
+		}
+	}
+	openInBrowser(cmd.ErrOrStderr(), file)
+	return nil
+}
+
+// leaveReport writes the HTML report to a new file in dir, or among the temporary files if that is "", and says where.
+func leaveReport(cmd *cobra.Command, dir string, v *diagnose.Verdict) (file string, err error) {
+	f, err := os.CreateTemp(dir, "culprit-*.html")
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(report.HTML(f, v, report.Options{}), f.Close()); err != nil {
+		return "", err
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), "\nThe report, with its pictures:", f.Name())
+	return f.Name(), nil
 }
 
 func (o *outputFlags) write(stdout io.Writer, v *diagnose.Verdict) error {

@@ -43,6 +43,8 @@ type Verdict struct {
 	// Timeline is the trace that was explained, or nil, and Operations the work in it.
 	Timeline   *timeline.Timeline
 	Operations []*Operation
+
+	digests *Case
 }
 
 // Reaches reports whether any finding is at least as severe as s.
@@ -85,7 +87,7 @@ func Explain(ctx context.Context, set *evidence.Set, opts Options) *Verdict {
 		}
 	}
 	v := &Verdict{
-		Evidence: set, Module: c.code.module, ModuleGuessed: c.code.guessed,
+		Evidence: set, Module: c.code.module, ModuleGuessed: c.code.guessed, digests: c,
 		Findings: c.forIncident(rank(findings)), Notes: c.blindSpots(),
 	}
 	if c.trace != nil {

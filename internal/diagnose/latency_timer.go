@@ -26,7 +26,7 @@ const (
 	// Batching for a few milliseconds is a fair price for throughput.
 	minTimerDelay = 40 * time.Millisecond
 	// A sleep that every request takes is in plain sight and probably meant, until it is this long.
-	minPlainSleep = 100 * time.Millisecond
+	minPlainSleep = 125 * time.Millisecond
 )
 
 func findTimerDelays(c *Case) (findings []Finding) {

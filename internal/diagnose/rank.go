@@ -84,7 +84,10 @@ func (f *Finding) absorb(symptom *Finding) {
 		f.Culprit, f.Stack = symptom.Culprit, symptom.Stack
 	}
 	f.allocates = f.allocates || symptom.allocates && symptom.Culprit == f.Culprit
-	f.Command, f.Path = cmp.Or(f.Command, symptom.Command), cmp.Or(f.Path, symptom.Path)
+	f.Command = cmp.Or(f.Command, symptom.Command)
+	if f.Path == nil || f.Class != Latency && symptom.Path != nil && symptom.Path.Length() > f.Path.Length() {
+		f.Path = symptom.Path
+	}
 	f.involved = slices.Concat(f.involved, symptom.involved)
 	for _, rule := range append([]string{symptom.Rule}, symptom.Merged...) {
 		if rule != f.Rule && !slices.Contains(f.Merged, rule) {

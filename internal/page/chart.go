@@ -78,8 +78,8 @@ const (
 type placed struct {
 	At    template.CSS
 	Label string
-	// Late says that it is too near the right for a label on that side.
-	Late bool
+	// Late says that it is too near the right for a word on that side, and Last even for a number.
+	Late, Last bool
 }
 
 type drawnSeries struct {
@@ -141,7 +141,7 @@ func (u Unit) ticks(from, to float64, n int) (marks []Mark) {
 func place(marks []Mark, from, to float64) (all []placed) {
 	for _, m := range marks {
 		if share := (m.X - from) / (to - from); share >= 0 && share <= 1.0001 {
-			all = append(all, placed{percent(share), m.Label, share > 0.75})
+			all = append(all, placed{percent(share), m.Label, share > 0.75, share > 0.94})
 		}
 	}
 	return all

@@ -79,7 +79,6 @@ function waterfall(figure) {
     if (!bar) return;
     chosen = bar;
     for (const other of bars) {
-      other.classList.toggle("chosen", other === bar);
       other.tabIndex = other === bar ? 0 : -1;
     }
     figure.querySelector(".detail").textContent = bar.dataset.detail;

@@ -39,6 +39,7 @@ func Formats() []Format {
 		{"text", ".txt", Text},
 		{"markdown", ".md", Markdown},
 		{"json", ".json", JSON},
+		{"html", ".html", HTML},
 	}
 }
 

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -295,4 +296,18 @@ func (tl *Timeline) handoversBy(g int32) []time.Duration {
 		}
 	}
 	return tl.handovers[g]
+}
+
+// Doing says what the waiter does, as in "waiting for a lock".
+func (h *Hop) Doing() string {
+	switch {
+	case h.Lock:
+		return "waiting for a lock"
+	case h.Join:
+		return "waiting for a WaitGroup"
+	}
+	return cmp.Or(map[evidence.State]string{
+		evidence.Born: "not yet started", evidence.Receiving: "waiting to receive", evidence.Sending: "waiting to send",
+		evidence.Selecting: "waiting in a select", evidence.OnCond: "waiting on a condition",
+	}[h.State], "waiting")
 }

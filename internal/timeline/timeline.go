@@ -47,7 +47,11 @@ const (
 )
 
 var (
-	observer  = []string{"net/http/pprof.", "runtime/pprof.", "runtime/trace.", "github.com/culprit-go/culprit.(*Recorder).Handler", "github.com/culprit-go/culprit/internal/capture."}
+	observer = []string{
+		"net/http/pprof.", "runtime/pprof.(*", "runtime/pprof.Start", "runtime/pprof.Stop", "runtime/trace.(*", "runtime/trace.Start",
+		"runtime/trace.Stop", "github.com/culprit-go/culprit.(*Recorder).Handler", "github.com/culprit-go/culprit.(*Recorder).Capture",
+		"github.com/culprit-go/culprit/internal/capture.",
+	}
 	collector = []string{"runtime.gcStart", "runtime.gcMarkDone", "runtime.gcMarkTermination", "runtime.GC", "runtime.gcBgMarkWorker", "runtime.mallocgc", "runtime.gcAssistAlloc", "runtime.startTheWorld"}
 	timers    = []string{"time.sendTime", "runtime.timerproc", "runtime.(*timer", "runtime.runtimer", "runtime.runOneTimer"}
 	deadlines = []string{"context.WithDeadline", "context.(*timerCtx).cancel", "net/http.setRequestCancel"}

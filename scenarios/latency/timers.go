@@ -8,14 +8,26 @@ import (
 	"example.com/scenarios/latency/kv"
 )
 
-// sessions takes 312 ms: 12 for its upstream, and the rest on two timers, two goroutines away.
+// sessions takes 312 ms, nearly all of it on two timers, one and two goroutines away.
 var sessions = kit.Scenario{Name: "hidden-timers", Rate: 20, Clients: 1, Service: func(env kit.Env) http.Handler {
-	client := newClient()
 	store := kv.Dial(kit.Pick(env, 100*time.Millisecond, 0), kit.Pick(env, 200*time.Millisecond, 0))
-	return kit.Handle(func(*http.Request) ([]byte, error) {
-		return store.Get(), get(client, env.Upstream+"?delay=12ms")
-	})
+	return &account{store: store, client: newClient(), audit: env.Upstream + "?delay=10ms"}
 }}
+
+type account struct {
+	store  *kv.Client
+	client *http.Client
+	audit  string
+}
+
+func (a *account) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	session := a.store.Get()
+	if err := get(a.client, a.audit); err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	_, _ = w.Write(session)
+}
 
 // events acknowledges each write only at the next tick of its journal.
 var events = kit.Scenario{Name: "batch-delay", Rate: 50, Clients: 16, Service: func(env kit.Env) http.Handler {
