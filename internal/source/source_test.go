@@ -49,7 +49,8 @@ func copied(name string) []byte {
 `
 
 func lineOf(text, mark string) int {
-	return 1 + strings.Count(text[:strings.Index(text, "@"+mark+"\n")], "\n")
+	before, _, _ := strings.Cut(text, "@"+mark+"\n")
+	return 1 + strings.Count(before, "\n")
 }
 
 func place(t *testing.T, function, mark string) *Place {
