@@ -34,7 +34,7 @@ linters:
           files:
             - "${config-path}/*.go"
             - "${config-path}/{auto,holmes,sink,hedge,cache,gctune}/**"
-            - "${config-path}/internal/{limits,sense,trigger,capture,incident,version}/**"
+            - "${config-path}/internal/{limits,sense,trigger,capture,incident,deliver,post,tap,version}/**"
             - "!$test"
           allow:
             - $gostd
@@ -48,6 +48,9 @@ linters:
             - github.com/culprit-go/culprit/internal/trigger
             - github.com/culprit-go/culprit/internal/capture
             - github.com/culprit-go/culprit/internal/incident
+            - github.com/culprit-go/culprit/internal/deliver
+            - github.com/culprit-go/culprit/internal/post
+            - github.com/culprit-go/culprit/internal/tap
             - github.com/culprit-go/culprit/internal/version
         readers:
           files:
@@ -74,6 +77,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # These names are mosn.io/holmes's, which a program must find after changing only its import path.
+      - path: holmes/reporters/
+        linters: [revive, staticcheck]
+        text: "var-naming|ST1003|stutters"
 
 formatters:
   enable:

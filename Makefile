@@ -7,7 +7,7 @@ LINT_VERSION := v2.15.0
 LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 # What runs inside a user's service is also tested under the race detector, which needs a C compiler.
-IN_SERVICE := $(wildcard auto holmes sink hedge cache gctune internal/limits internal/sense internal/capture internal/incident)
+IN_SERVICE := $(wildcard auto holmes sink hedge cache gctune internal/limits internal/sense internal/capture internal/incident internal/deliver)
 
 each = set -e; for dir in $(MODULES); do (cd "$$dir" && $(1)); done
 
@@ -24,7 +24,7 @@ test:
 	@$(call each,go test -p 1 -timeout 20m ./...)
 
 race:
-	go test -race -short $(if $(wildcard *.go),.) $(IN_SERVICE:%=./%/...)
+	go test -race -short $(if $(wildcard *.go),.) $(IN_SERVICE:%=./%/...) ./contrib/grpc/...
 
 lint:
 	@$(call each,go vet ./... && $(LINT) run --config "$(CURDIR)/.golangci.yml" ./...)

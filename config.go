@@ -26,6 +26,9 @@ type Config struct {
 	// Logger gets a line at start-up, one for each incident and one when the disk fails. The default is slog.Default.
 	Logger *slog.Logger
 
+	// Sinks are sent each incident in Dir, in the background.
+	Sinks []Sink
+
 	// CPULimit, in cores, and MemoryLimit, in bytes, replace the limits found in the cgroup or the machine.
 	CPULimit    float64
 	MemoryLimit int64
@@ -181,7 +184,7 @@ func (c Config) check() error {
 	case c.MaxAge != 0 && c.MaxAge < time.Second:
 		return badConfig("MaxAge", "is %v; it must be at least 1s", c.MaxAge)
 	}
-	return nil
+	return checkSinks(c.Sinks)
 }
 
 func (r Rules) convert() (rules trigger.Rules, err error) {

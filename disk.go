@@ -192,6 +192,7 @@ func (d *disk) submit(next *draft) {
 	case d.incidents <- next:
 	default:
 		d.failed(errStalled)
+		d.r.tally.lose()
 		next.reply("", errStalled)
 	}
 }
@@ -260,6 +261,8 @@ func (d *disk) file(next *draft) {
 	if d.failed(err); err == nil {
 		d.failing.Store(false)
 		d.filed(dir, &next.Manifest)
+	} else {
+		d.r.tally.lose()
 	}
 	next.reply(dir, err)
 }
@@ -267,6 +270,8 @@ func (d *disk) file(next *draft) {
 // filed is the one place that learns of every incident, taken or recovered, once it is whole on the disk.
 func (d *disk) filed(dir string, m *incident.Manifest) {
 	d.r.settings.Load().logger().Warn("culprit: incident", "trigger", m.Summary(), "dir", dir, "next", "culprit explain "+dir)
+	d.r.tally.save(m.Cause())
+	d.r.couriers.wake()
 }
 
 // keepJournal writes samples to the process's last state.

@@ -1,11 +1,8 @@
 package culprit
 
 import (
-	"archive/tar"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"os"
 	"path"
@@ -114,40 +111,7 @@ func (r *Recorder) serveArchive(w http.ResponseWriter, id string) {
 	}
 	w.Header().Set("Content-Type", "application/gzip")
 	w.Header().Set("Content-Disposition", `attachment; filename="`+id+archiveSuffix+`"`)
-	if writeArchive(w, record, id) != nil {
+	if record.WriteArchive(w) != nil {
 		panic(http.ErrAbortHandler) // the client must not take half an archive for a whole one
 	}
-}
-
-func writeArchive(w io.Writer, record *incident.Record, id string) error {
-	root, err := os.OpenRoot(record.Dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the service is probably in trouble
-	archive := tar.NewWriter(zipped)
-	for _, f := range append([]incident.File{{Name: incident.ManifestFile}}, record.Files...) {
-		if err := addToArchive(archive, root, id, f.Name); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-	}
-	return errors.Join(archive.Close(), zipped.Close())
-}
-
-func addToArchive(archive *tar.Writer, root *os.Root, id, name string) error {
-	f, err := root.Open(name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if err := archive.WriteHeader(&tar.Header{Name: id + "/" + name, Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()}); err != nil {
-		return err
-	}
-	_, err = io.Copy(archive, f)
-	return err
 }

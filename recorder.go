@@ -17,6 +17,7 @@ import (
 	"github.com/culprit-go/culprit/internal/incident"
 	"github.com/culprit-go/culprit/internal/limits"
 	"github.com/culprit-go/culprit/internal/sense"
+	"github.com/culprit-go/culprit/internal/tap"
 	"github.com/culprit-go/culprit/internal/trigger"
 	"github.com/culprit-go/culprit/internal/version"
 )
@@ -55,6 +56,9 @@ type Recorder struct {
 	prober   prober
 	capturer capturer
 	disk     disk
+	couriers couriers
+	tally    tally
+	closeTap func()
 
 	closing  sync.Once
 	closed   atomic.Bool
@@ -80,6 +84,8 @@ func Start(config Config) (*Recorder, error) {
 	r.disk.init(r)
 	r.watcher.init(r)
 	r.contention.Start()
+	r.couriers.init(r)
+	r.closeTap = tap.Open(func() sense.Sample { return r.watcher.latest().sample })
 
 	opened := make(chan error, 1)
 	r.spawn(func() { r.disk.fileIncidents(opened) })
@@ -154,8 +160,8 @@ func (r *Recorder) sensors(first *sense.Sample) (names []string) {
 	return names
 }
 
-// Update replaces the whole configuration, and keeps the baselines and cool-downs. Dir and NoCrashOutput cannot change;
-// an empty Dir and a nil Logger keep the present ones. After an error nothing has changed.
+// Update replaces the whole configuration, and keeps the baselines and cool-downs. Dir, Sinks and NoCrashOutput cannot
+// change; an empty Dir, nil Sinks and a nil Logger keep the present ones. After an error nothing has changed.
 func (r *Recorder) Update(config Config) error {
 	if r == nil || r.closed.Load() {
 		return errClosed
@@ -169,8 +175,10 @@ func (r *Recorder) Update(config Config) error {
 		return badConfig("Dir", "cannot change from %q while the recorder runs", old.Dir)
 	case s.NoCrashOutput != old.NoCrashOutput:
 		return badConfig("NoCrashOutput", "cannot change while the recorder runs")
+	case s.Sinks != nil && !sameSinks(s.Sinks, old.Sinks):
+		return badConfig("Sinks", "cannot change while the recorder runs")
 	}
-	s.Dir, s.sharedDir = old.Dir, old.sharedDir
+	s.Dir, s.sharedDir, s.Sinks = old.Dir, old.sharedDir, old.Sinks
 	if s.Logger == nil {
 		s.Logger = old.Logger
 	}
@@ -216,6 +224,7 @@ func (r *Recorder) Close() error {
 		r.closed.Store(true)
 		r.watcher.listen()
 		close(r.stop)
+		r.closeTap()
 		r.contention.Stop()
 		r.disk.releaseCrashOutput(dying)
 		done := make(chan struct{})
@@ -223,6 +232,7 @@ func (r *Recorder) Close() error {
 			defer close(done)
 			r.workers.Wait()
 			r.disk.close(dying)
+			r.couriers.close()
 			r.census.Close()
 			r.reader.Close()
 		}()

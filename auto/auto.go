@@ -13,6 +13,7 @@
 //	CULPRIT_MAX_INCIDENTS  how many are kept
 //	CULPRIT_MAX_AGE        how long they are kept, as 72h or 30d
 //	CULPRIT_SIGNAL         the signal that takes an incident: USR1, USR2 or HUP
+//	CULPRIT_WEBHOOK        a URL that is told of each incident; CULPRIT_WEBHOOK_SECRET signs the message
 //
 // A bad value is logged and its default is used, so that a typing mistake stops neither the service nor the recorder.
 package auto
@@ -26,6 +27,7 @@ import (
 	"time"
 
 	"github.com/culprit-go/culprit"
+	"github.com/culprit-go/culprit/sink/webhook"
 )
 
 var recorder = start(os.Getenv)
@@ -100,6 +102,14 @@ func start(getenv func(string) string) *culprit.Recorder {
 			continue
 		}
 		config = next
+	}
+	if address := getenv("CULPRIT_WEBHOOK"); address != "" {
+		// The address is left out of the log, since it is often a credential.
+		if sink, err := webhook.New(webhook.Config{URL: address, Secret: strings.TrimSpace(getenv("CULPRIT_WEBHOOK_SECRET"))}); err != nil {
+			slog.Error("culprit: ignoring CULPRIT_WEBHOOK", "error", err)
+		} else {
+			config.Sinks = []culprit.Sink{sink}
+		}
 	}
 	r, err := culprit.Start(config)
 	if err != nil {

@@ -42,6 +42,7 @@ const (
 	Crash  = "crash"  // a panic, a fatal error or a fatal signal
 	Quit   = "quit"   // SIGQUIT
 	OOM    = "oom"    // killed for memory
+	Gone   = "gone"   // a service that culprit watch was watching stopped answering
 	// Ended and Alive describe a process's last state, which is not an incident.
 	Ended = "ended"
 	Alive = "running"
@@ -85,6 +86,14 @@ type Process struct {
 	GoVersion string    `json:"go_version,omitempty"`
 	Platform  string    `json:"platform,omitempty"`
 	Recorder  string    `json:"recorder,omitempty"`
+}
+
+// Build returns the main module's version, or its revision where it has none.
+func (p Process) Build() string {
+	if p.Version != "" && p.Version != "(devel)" {
+		return p.Version
+	}
+	return p.Revision[:min(len(p.Revision), 12)]
 }
 
 // File is one file beside the manifest.
@@ -131,6 +140,15 @@ func (m *Manifest) Cause() string {
 		return "unknown"
 	}
 	return m.Triggers[0].Signal
+}
+
+// Kind is the same for incidents that are repeats of each other, as far as their triggers show. Those taken by hand
+// have none.
+func (m *Manifest) Kind() string {
+	if m.Cause() == Manual || len(m.Triggers) == 0 {
+		return ""
+	}
+	return m.Process.Program + " " + m.Cause() + " " + m.Triggers[0].Operation
 }
 
 // Summary says in a line what set the incident off.

@@ -1,0 +1,64 @@
+package culprit
+
+import (
+	"maps"
+	"sync"
+)
+
+// Stats is a snapshot of a Recorder's counters, which start at zero and only grow.
+type Stats struct {
+	// Incidents counts those that were saved, by their first signal.
+	Incidents map[string]uint64
+	// Lost counts those that could not be saved.
+	Lost uint64
+	// DiskFailing says that the last use of the directory failed.
+	DiskFailing bool
+	Sinks       []SinkStats
+}
+
+// SinkStats counts the deliveries to one Sink.
+type SinkStats struct {
+	Name string
+	// Delivered counts incidents that were sent, Folded those that were counted in another, and Failures the attempts
+	// that failed.
+	Delivered, Folded, Failures uint64
+	// Pending is the number that wait to be sent.
+	Pending int
+}
+
+// tally counts incidents.
+type tally struct {
+	mu    sync.Mutex
+	saved map[string]uint64
+	lost  uint64
+}
+
+func (t *tally) save(signal string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.saved == nil {
+		t.saved = map[string]uint64{}
+	}
+	t.saved[signal]++
+}
+
+func (t *tally) lose() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lost++
+}
+
+// Stats returns the recorder's counters.
+func (r *Recorder) Stats() Stats {
+	if r == nil {
+		return Stats{}
+	}
+	r.tally.mu.Lock()
+	s := Stats{Incidents: maps.Clone(r.tally.saved), Lost: r.tally.lost, DiskFailing: r.disk.failing.Load()}
+	r.tally.mu.Unlock()
+	for _, q := range r.couriers.queues {
+		n := q.Stats()
+		s.Sinks = append(s.Sinks, SinkStats{q.Name, n.Delivered, n.Folded, n.Failures, n.Pending})
+	}
+	return s
+}
