@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/culprit-go/culprit"
+	"github.com/culprit-go/culprit/internal/quantity"
 	"github.com/culprit-go/culprit/sink/webhook"
 )
 
@@ -42,19 +43,19 @@ var variables = []struct {
 	set        func(c *culprit.Config, text string) error
 }{
 	{"CULPRIT_CPU_LIMIT", "a number of cores, as 1.5 or 1500m", func(c *culprit.Config, text string) (err error) {
-		c.CPULimit, err = scaled(text, map[string]float64{"": 1, "m": 1e-3})
+		c.CPULimit, err = quantity.Cores(text)
 		return err
 	}},
 	{"CULPRIT_MEMORY_LIMIT", "a size, as 512MiB", func(c *culprit.Config, text string) (err error) {
-		c.MemoryLimit, err = size(text)
+		c.MemoryLimit, err = quantity.Size(text)
 		return err
 	}},
 	{"CULPRIT_OVERHEAD", "a share, as 0.02 or 2%", func(c *culprit.Config, text string) (err error) {
-		c.Overhead, err = scaled(text, map[string]float64{"": 1, "%": 0.01})
+		c.Overhead, err = quantity.Scaled(text, map[string]float64{"": 1, "%": 0.01})
 		return err
 	}},
 	{"CULPRIT_MAX_BYTES", "a size, as 256MiB", func(c *culprit.Config, text string) (err error) {
-		c.MaxBytes, err = size(text)
+		c.MaxBytes, err = quantity.Size(text)
 		return err
 	}},
 	{"CULPRIT_MAX_INCIDENTS", "a whole number", func(c *culprit.Config, text string) (err error) {
@@ -62,7 +63,7 @@ var variables = []struct {
 		return err
 	}},
 	{"CULPRIT_MAX_AGE", "a duration, as 72h or 30d", func(c *culprit.Config, text string) (err error) {
-		if days, notDays := scaled(text, map[string]float64{"d": float64(24 * time.Hour)}); notDays == nil {
+		if days, notDays := quantity.Scaled(text, map[string]float64{"d": float64(24 * time.Hour)}); notDays == nil {
 			c.MaxAge = time.Duration(days)
 			return nil
 		}
@@ -116,25 +117,4 @@ func start(getenv func(string) string) *culprit.Recorder {
 		slog.Error("culprit: the recorder is off", "CULPRIT_DIR", config.Dir, "error", err)
 	}
 	return r
-}
-
-var sizeUnits = map[string]float64{
-	"": 1, "b": 1, "k": 1e3, "kb": 1e3, "m": 1e6, "mb": 1e6, "g": 1e9, "gb": 1e9,
-	"ki": 1 << 10, "kib": 1 << 10, "mi": 1 << 20, "mib": 1 << 20, "gi": 1 << 30, "gib": 1 << 30,
-}
-
-func size(text string) (int64, error) {
-	bytes, err := scaled(strings.ToLower(text), sizeUnits)
-	return int64(bytes), err
-}
-
-// scaled reads a number followed by one of the units.
-func scaled(text string, units map[string]float64) (float64, error) {
-	unit := strings.TrimLeft(text, "0123456789.")
-	number, err := strconv.ParseFloat(strings.TrimSuffix(text, unit), 64)
-	scale, ok := units[strings.TrimSpace(unit)]
-	if err != nil || !ok || number*scale >= 1<<62 {
-		return 0, errors.New("not a number with a known unit")
-	}
-	return number * scale, nil
 }

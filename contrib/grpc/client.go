@@ -1,5 +1,6 @@
-// Package hedgegrpc hedges unary gRPC calls, and keeps hedges from multiplying down a call chain.
-package hedgegrpc
+// Package culpritgrpc has gRPC interceptors: they hedge unary calls, keep hedges from multiplying down a call chain,
+// and let the recorder watch latency by method.
+package culpritgrpc
 
 import (
 	"context"
@@ -31,7 +32,7 @@ func UnaryClientInterceptor(h *hedge.Hedger, idempotent ...string) grpc.UnaryCli
 	named := map[string]bool{}
 	for _, method := range idempotent {
 		if parts := strings.Split(method, "/"); len(parts) != 3 || parts[0] != "" || slices.Contains(parts[1:], "") {
-			panic(fmt.Sprintf(`hedgegrpc: %q is not a full method name, such as "/shop.Stock/Get"`, method))
+			panic(fmt.Sprintf(`culpritgrpc: %q is not a full method name, such as "/shop.Stock/Get"`, method))
 		}
 		named[method] = true
 	}

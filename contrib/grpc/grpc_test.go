@@ -1,4 +1,4 @@
-package hedgegrpc_test
+package culpritgrpc_test
 
 import (
 	"context"
@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	hedgegrpc "github.com/culprit-go/culprit/contrib/grpc"
+	culpritgrpc "github.com/culprit-go/culprit/contrib/grpc"
 	"github.com/culprit-go/culprit/hedge"
 )
 
@@ -72,15 +72,15 @@ func dial(t *testing.T, h *hedge.Hedger) *grpc.ClientConn {
 			},
 		})
 	}
-	server := grpc.NewServer(grpc.UnaryInterceptor(hedgegrpc.UnaryServerInterceptor()), grpc.StreamInterceptor(hedgegrpc.StreamServerInterceptor()))
+	server := grpc.NewServer(grpc.UnaryInterceptor(culpritgrpc.UnaryServerInterceptor()), grpc.StreamInterceptor(culpritgrpc.StreamServerInterceptor()))
 	server.RegisterService(&service, nil)
 	listener := bufconn.Listen(1 << 16)
 	go func() { _ = server.Serve(listener) }()
 	conn, err := grpc.NewClient("passthrough:///stock",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return listener.Dial() }),
-		grpc.WithUnaryInterceptor(hedgegrpc.UnaryClientInterceptor(h, "/shop.Stock/Named")),
-		grpc.WithStreamInterceptor(hedgegrpc.StreamClientInterceptor()))
+		grpc.WithUnaryInterceptor(culpritgrpc.UnaryClientInterceptor(h, "/shop.Stock/Named")),
+		grpc.WithStreamInterceptor(culpritgrpc.StreamClientInterceptor()))
 	check(err)
 	t.Cleanup(func() { conn.Close(); server.Stop() })
 	return conn
@@ -162,7 +162,7 @@ func TestBadMethodName(t *testing.T) {
 			t.Errorf("panicked with %q", got)
 		}
 	}()
-	hedgegrpc.UnaryClientInterceptor(hedge.New(eager), "Stock.Get")
+	culpritgrpc.UnaryClientInterceptor(hedge.New(eager), "Stock.Get")
 }
 
 func ExampleUnaryClientInterceptor() {
@@ -170,7 +170,7 @@ func ExampleUnaryClientInterceptor() {
 	conn, err := grpc.NewClient("localhost:9000",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`), // the hedge needs another replica
-		grpc.WithChainUnaryInterceptor(hedgegrpc.UnaryClientInterceptor(h, "/shop.Stock/Get")),
+		grpc.WithChainUnaryInterceptor(culpritgrpc.UnaryClientInterceptor(h, "/shop.Stock/Get")),
 	)
 	if err != nil {
 		panic(err)

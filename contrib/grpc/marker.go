@@ -1,4 +1,4 @@
-package hedgegrpc
+package culpritgrpc
 
 import (
 	"context"

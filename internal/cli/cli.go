@@ -67,7 +67,9 @@ func newRoot() *cobra.Command {
 		newExplain(),
 		newIncidents(),
 		newRules(),
+		newShip(),
 		newVersion(),
+		newWatch(),
 	)
 	return root
 }

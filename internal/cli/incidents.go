@@ -1,62 +1,83 @@
 package cli
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/culprit-go/culprit/internal/diagnose"
-	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/fleet"
 	"github.com/culprit-go/culprit/internal/incident"
-	"github.com/culprit-go/culprit/internal/report"
-	"github.com/culprit-go/culprit/internal/source"
 )
 
+type incidentsFlags struct {
+	since, format string
+	group         bool
+}
+
 func newIncidents() *cobra.Command {
-	var since, format string
+	var f incidentsFlags
 	cmd := &cobra.Command{
 		Use:   "incidents [flags] DIR",
 		Short: "List the recorder's incidents, each with its verdict",
 		Long: `Incidents lists what the recorder has saved in or under DIR, oldest first: when, what set it off, and the verdict
-in one line. Crashes and kills that no later start has filed are listed too, as are processes that simply ended.`,
+in one line. Crashes and kills that no later start has filed are listed too, as are processes that simply ended.
+
+Incidents from several hosts or directories are grouped by culprit and version instead: how often, where, and since
+which build. Verdicts are remembered, so a second listing is quick.`,
 		Example: `  culprit incidents /var/lib/shop/incidents
-  culprit incidents --since 2h incidents`,
+  culprit incidents --since 2h incidents
+  culprit incidents --group=false gathered`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			from, err := parseSince(since, time.Now())
-			if err != nil {
-				return err
-			}
-			if format != "text" && format != "json" {
-				return fmt.Errorf("unknown --format %q; use text or json", format)
-			}
-			rows, err := listIncidents(cmd.Context(), args[0], from, cmd.ErrOrStderr())
-			if err != nil {
-				return err
-			}
-			if format == "json" {
-				return writeIncidentsJSON(cmd.OutOrStdout(), rows)
-			}
-			if len(rows) == 0 {
-				warn(cmd.ErrOrStderr(), strings.TrimSuffix("there are no incidents in "+args[0]+" since "+since, " since "))
-				return nil
-			}
-			return writeIncidents(cmd.OutOrStdout(), rows)
-		},
+		RunE: f.run,
 	}
-	cmd.Flags().StringVar(&since, "since", "", "only those after `WHEN`: an age such as 90m or 7d, or a time such as \"2026-03-01 14:00\"")
-	cmd.Flags().StringVar(&format, "format", "text", "`format` of the list: text or json")
+	cmd.Flags().StringVar(&f.since, "since", "", "only those after `WHEN`: an age such as 90m or 7d, or a time such as \"2026-03-01 14:00\"")
+	cmd.Flags().StringVar(&f.format, "format", "text", "`format` of the list: text or json")
+	cmd.Flags().BoolVar(&f.group, "group", false, "group by culprit and version (default: if there are several hosts or directories)")
 	return cmd
+}
+
+func (f *incidentsFlags) run(cmd *cobra.Command, args []string) error {
+	from, err := parseSince(f.since, time.Now())
+	if err != nil {
+		return err
+	}
+	if f.format != "text" && f.format != "json" {
+		return fmt.Errorf("unknown --format %q; use text or json", f.format)
+	}
+	dir := args[0]
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s: there is no such directory; give the recorder's Dir", dir)
+	}
+	records, err := incident.Find(dir)
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			warn(cmd.ErrOrStderr(), strings.TrimSpace(line))
+		}
+		if len(records) == 0 {
+			return errors.New("there is nothing to list")
+		}
+	}
+	records = slices.DeleteFunc(records, func(r *incident.Record) bool { return r.Cause() == incident.Alive || r.Time.Before(from) })
+	entries, err := fleet.ExplainAll(cmd.Context(), dir, records, progressTo(cmd))
+	switch out := cmd.OutOrStdout(); {
+	case err != nil:
+		return err
+	case f.format == "json":
+		return fleet.WriteJSON(out, entries)
+	case len(entries) == 0:
+		warn(cmd.ErrOrStderr(), strings.TrimSuffix("there are no incidents in "+dir+" since "+f.since, " since "))
+		return nil
+	case f.group || !cmd.Flags().Changed("group") && fleet.Gathered(entries):
+		return fleet.WriteGroups(out, entries)
+	default:
+		return fleet.WriteList(out, entries)
+	}
 }
 
 // parseSince reads an age or a time. A time without a zone is local, as the list's are.
@@ -78,90 +99,4 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("--since %q is neither an age, such as 90m or 7d, nor a time, such as \"2026-03-01 14:00\"", text)
-}
-
-type incidentRow struct {
-	Path     string    `json:"path"`
-	Time     time.Time `json:"time"`
-	Signals  []string  `json:"signals"`
-	Trigger  string    `json:"trigger"`
-	Verdict  string    `json:"verdict"`
-	Rule     string    `json:"rule,omitempty"`
-	Severity string    `json:"severity,omitempty"`
-	Culprit  string    `json:"culprit,omitempty"`
-}
-
-func listIncidents(ctx context.Context, dir string, from time.Time, warnings io.Writer) ([]incidentRow, error) {
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s: there is no such directory; give the recorder's Dir", dir)
-	}
-	records, err := incident.Find(dir)
-	if err != nil {
-		for line := range strings.Lines(err.Error()) {
-			warn(warnings, strings.TrimSpace(line))
-		}
-		if len(records) == 0 {
-			return nil, errors.New("there is nothing to list")
-		}
-	}
-	rows := []incidentRow{}
-	for _, r := range records {
-		if r.Cause() == incident.Alive || r.Time.Before(from) {
-			continue
-		}
-		row, err := explainIncident(ctx, r)
-		if err != nil {
-			return nil, err
-		}
-		rows = append(rows, row)
-	}
-	return rows, nil
-}
-
-func explainIncident(ctx context.Context, r *incident.Record) (incidentRow, error) {
-	row := incidentRow{Path: r.Dir, Time: r.Time, Trigger: r.Summary()}
-	for _, t := range r.Triggers {
-		if !slices.Contains(row.Signals, t.Signal) {
-			row.Signals = append(row.Signals, t.Signal)
-		}
-	}
-	loader, err := evidence.NewLoader(evidence.Options{})
-	if err != nil {
-		return row, err
-	}
-	loader.Path(ctx, r.Dir, false)
-	v := diagnose.Explain(ctx, loader.Set(), diagnose.Options{Source: source.OnDisk("")})
-	if row.Verdict = report.Headline(v); v.Reaches(diagnose.Warning) {
-		first := &v.Findings[0]
-		if row.Rule, row.Severity = first.Rule, first.Severity.String(); first.HasCulprit() {
-			row.Culprit = diagnose.At(first.Culprit)
-		}
-	} else if len(v.Evidence.Problems) > 0 {
-		row.Verdict = "No verdict: some of its files cannot be read"
-	}
-	return row, ctx.Err()
-}
-
-func writeIncidents(w io.Writer, rows []incidentRow) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "WHEN (%s)\tTRIGGER\tINCIDENT\tVERDICT\n", rows[len(rows)-1].Time.Local().Format("MST"))
-	for _, row := range rows {
-		verdict := row.Verdict
-		if row.Culprit != "" {
-			verdict += ", at " + row.Culprit
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Time.Local().Format(time.DateTime),
-			report.Plain(strings.Join(row.Signals, ",")), report.Plain(row.Path), report.Plain(verdict))
-	}
-	return table.Flush()
-}
-
-func writeIncidentsJSON(w io.Writer, rows []incidentRow) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(struct {
-		Schema    int           `json:"schema"`
-		Incidents []incidentRow `json:"incidents"`
-	}{1, rows})
 }

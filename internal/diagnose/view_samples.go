@@ -60,7 +60,7 @@ var answers = map[string][]Class{
 	trigger.Goroutines.String(): {Goroutines, Blocking, Connections}, trigger.Threads.String(): {Threads},
 	trigger.LockWait.String(): {Blocking}, trigger.Stuck.String(): {Blocking}, trigger.Latency.String(): {Latency, Blocking},
 	trigger.Descriptors.String(): {Connections}, trigger.CloseWait.String(): {Connections}, trigger.TimeWait.String(): {Connections},
-	incident.OOM: {Memory}, incident.Crash: {Crash},
+	incident.OOM: {Memory}, incident.Gone: {Memory}, incident.Crash: {Crash},
 }
 
 // forIncident puts first, among findings of one severity, those that account for what set the incident off.

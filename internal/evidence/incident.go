@@ -122,6 +122,11 @@ func (c *collection) unpackRecordings(ctx context.Context, src source) {
 // deathsLinger is how long a crash or a kill matters more than what the restarted service has recorded since.
 const deathsLinger = 10 * time.Minute
 
+// Outranks reports whether an incident with this signal matters more than one that came so much later.
+func Outranks(signal string, later time.Duration) bool {
+	return (signal == incident.Crash || signal == incident.OOM) && later < deathsLinger
+}
+
 // choose returns the recording that someone on call is most likely asking about.
 func choose(found []recording) recording {
 	slices.SortStableFunc(found, func(a, b recording) int { return b.Time.Compare(a.Time) })
@@ -130,7 +135,7 @@ func choose(found []recording) recording {
 		return found[max(slices.IndexFunc(found, func(r recording) bool { return r.Cause() == incident.Ended }), 0)]
 	}
 	for _, r := range found[newest:] {
-		if (r.Cause() == incident.Crash || r.Cause() == incident.OOM) && found[newest].Time.Sub(r.Time) < deathsLinger {
+		if Outranks(r.Cause(), found[newest].Time.Sub(r.Time)) {
 			return r
 		}
 	}

@@ -97,6 +97,11 @@ func (s *session) visit(ctx context.Context, u *url.URL) error {
 		return s.single(ctx, u)
 	}
 	if err := s.locate(ctx, u); err != nil {
+		if !errors.Is(err, errNoAnswer) && !errors.Is(err, errUnreachable) {
+			if isHandler, err := s.fromHandler(ctx, u); isHandler {
+				return err
+			}
+		}
 		// It may be a file on a web server, such as a CI job's log.
 		if !errors.Is(err, errNoAnswer) && u.Path != "" && !strings.HasSuffix(u.Path, "/pprof") && s.single(ctx, u) == nil {
 			return nil

@@ -1,0 +1,172 @@
+package deliver
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/culprit-go/culprit/internal/incident"
+	"github.com/culprit-go/culprit/internal/trigger"
+)
+
+// world is a directory of incidents and a destination.
+type world struct {
+	t      *testing.T
+	dir    string
+	store  *incident.Store
+	log    bytes.Buffer
+	refuse func(note string) error
+	// got has "note+repeats" for each delivery, and tries the time of each attempt.
+	got   []string
+	tries []time.Time
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{t: t, dir: t.TempDir(), refuse: func(string) error { return nil }}
+	var err error
+	if w.store, err = incident.Open(w.dir, incident.Manifest{}, ""); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(w.store.Close)
+	return w
+}
+
+func (w *world) file(signal, note string) {
+	time.Sleep(time.Second)
+	m := &incident.Manifest{Time: time.Now(), Triggers: []trigger.Trigger{{Signal: signal, Note: note}}}
+	if _, err := w.store.File(m, 1<<20); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+// queue is a newly started process's.
+func (w *world) queue(fold time.Duration) *Queue {
+	return New(Config{
+		Name: "test", Dir: w.dir, Fold: fold, Unfiled: true, Poll: time.Minute,
+		Logger: func() *slog.Logger { return slog.New(slog.NewTextHandler(&w.log, nil)) },
+		Kind:   func(_ context.Context, r *incident.Record) (string, bool) { return r.Kind(), true },
+		Send: func(_ context.Context, r *incident.Record, repeats int) error {
+			w.tries = append(w.tries, time.Now())
+			err := w.refuse(r.Triggers[0].Note)
+			if err == nil {
+				w.got = append(w.got, fmt.Sprintf("%s+%d", r.Triggers[0].Note, repeats))
+			}
+			return err
+		},
+	})
+}
+
+func (w *world) want(got ...string) {
+	w.t.Helper()
+	if !slices.Equal(w.got, got) {
+		w.t.Fatalf("delivered %q, want %q", w.got, got)
+	}
+}
+
+func (w *world) runFor(d time.Duration, q *Queue) {
+	ctx, cancel := context.WithTimeout(w.t.Context(), d)
+	defer cancel()
+	q.Run(ctx, nil)
+}
+
+func TestRetriesBackOffAndResume(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.file("cpu", "a")
+		w.runFor(time.Second, w.queue(0))
+		w.file("cpu", "b")
+		w.refuse, w.tries = func(string) error { return errors.New("down") }, nil
+		dead := w.queue(0)
+		w.runFor(time.Hour, dead)
+		if n := len(w.tries); n < 15 || n > 35 || w.tries[1].Sub(w.tries[0]) > time.Second || dead.Stats().Pending != 1 {
+			t.Errorf("%d tries in an hour, with %+v", n, dead.Stats())
+		}
+		if n := strings.Count(w.log.String(), "\n"); n != 1 {
+			t.Errorf("an outage is logged in %d lines:\n%s", n, &w.log)
+		}
+		w.refuse = func(string) error { return nil }
+		w.runFor(time.Hour, w.queue(0))
+		w.want("a+0", "b+0")
+	})
+}
+
+func TestOneBadIncidentHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.file("cpu", "poison")
+		w.file("cpu", "good")
+		w.refuse = func(note string) error {
+			if note == "poison" {
+				panic("a bug in the sink")
+			}
+			return nil
+		}
+		q := w.queue(0)
+		w.runFor(time.Minute, q)
+		w.want("good+0")
+		if w.runFor(MaxAge+time.Hour, q); q.Stats().Pending != 0 {
+			t.Errorf("after a day: %+v", q.Stats())
+		}
+	})
+}
+
+func TestRepeatsAreFoldedAcrossRestarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		for _, in := range [][2]string{{"cpu", "a"}, {"cpu", "b"}, {"heap", "c"}, {"cpu", "d"}, {"manual", "e"}, {"manual", "f"}} {
+			w.file(in[0], in[1])
+			w.runFor(time.Second, w.queue(time.Hour))
+		}
+		w.want("a+0", "c+0", "e+0", "f+0")
+		w.runFor(2*time.Hour, w.queue(time.Hour))
+		w.want("a+0", "c+0", "e+0", "f+0", "d+1")
+	})
+}
+
+func TestADeathIsSentOnce(t *testing.T) {
+	w := newWorld(t)
+	dying, err := incident.Open(w.dir, incident.Manifest{Time: time.Now(), Process: incident.Process{PID: 7, Started: time.Now()}}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	pass := func() {
+		if err := w.queue(0).Pass(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	err = dying.Save(incident.File{Name: incident.CrashFile, Data: []byte("panic: boom\n\ngoroutine 1 [running]:\n")})
+	pass()
+	w.want()
+	dying.Abandon()
+	pass()
+	w.want("panic: boom+0")
+	if filed, recoverErr := w.store.Recover(); len(filed) != 1 {
+		t.Fatal("the death was not filed:", err, recoverErr)
+	}
+	pass()
+	w.want("panic: boom+0")
+}
+
+func TestLedgerThatCannotBeWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		if err := os.WriteFile(filepath.Join(w.dir, LedgerDir), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		w.file("cpu", "a")
+		w.runFor(time.Hour, w.queue(0))
+		w.want("a+0")
+		if !strings.Contains(w.log.String(), "a restart will repeat them") {
+			t.Errorf("the log has %q", &w.log)
+		}
+	})
+}
