@@ -15,6 +15,7 @@ require (
 	github.com/google/pprof v0.0.0-20261118010117-084b33a85f63
 	github.com/maypok86/otter/v2 v2.4.0
 	mosn.io/holmes v1.0.2
+	mosn.io/pkg v0.0.0-20211217101631-d914102d1baf
 )
 
 require (
@@ -36,7 +37,6 @@ require (
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20240814211410-ddb44dafa142 // indirect
 	gopkg.in/natefinch/lumberjack.v2 v2.0.0 // indirect
 	mosn.io/api v0.0.0-20210204052134-5b9a826795fd // indirect
-	mosn.io/pkg v0.0.0-20211217101631-d914102d1baf // indirect
 )
 
 tool github.com/maruel/panicparse/v2/cmd/pp

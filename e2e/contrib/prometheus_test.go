@@ -58,7 +58,9 @@ func TestPrometheus(t *testing.T) {
 				return err
 			}
 			defer resp.Body.Close()
-			var answer struct{ Data struct{ Result []json.RawMessage } }
+			var answer struct {
+				Data struct{ Result []json.RawMessage }
+			}
 			if err := json.NewDecoder(resp.Body).Decode(&answer); err != nil || len(answer.Data.Result) != 1 {
 				return fmt.Errorf("%s has %d results (%w)", truth, len(answer.Data.Result), err)
 			}

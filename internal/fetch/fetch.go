@@ -93,7 +93,7 @@ func Service(ctx context.Context, address string, opts Options, into *evidence.L
 }
 
 func (s *session) visit(ctx context.Context, u *url.URL) error {
-	if namesProfile(u) {
+	if namesProfile(u) || strings.HasSuffix(u.Path, ".tar.gz") {
 		return s.single(ctx, u)
 	}
 	if err := s.locate(ctx, u); err != nil {
