@@ -22,10 +22,12 @@ var (
 	ErrCloudTokenRequired = errors.New("an authentication token is needed")
 )
 
-// The constants of the original package.
+// Pprof is the format that is uploaded.
+const Pprof UploadFormat = "pprof"
+
 const (
-	Pprof UploadFormat = "pprof"
-	Trie               = "trie"
+	// Trie is not used.
+	Trie = "trie"
 	// DefaultUploadRate is the length of the slot in which a dump is filed.
 	DefaultUploadRate = 10 * time.Second
 	// ReservedTagKeyName is the tag that holds the application's name, and is ignored among the others.
