@@ -16,6 +16,9 @@ import (
 // proxies end requests that take long.
 const maxPart = 5 * time.Second
 
+// stopDelay is how late a busy service stops its profiler: a goroutine that a timer wakes runs next.
+const stopDelay = 20 * time.Millisecond
+
 // cpuProfile is a CPU profile that is taken in parts.
 type cpuProfile struct {
 	parts []*profile.Profile
@@ -46,6 +49,8 @@ func (s *session) profileCPU(ctx context.Context, length time.Duration) error {
 		if err != nil {
 			return fmt.Errorf("the answer is not a whole profile: %s", s.scrub(err.Error()))
 		}
+		// In an overload the goroutine that writes the profile waits long for a CPU, and counts that wait as profiled.
+		p.DurationNanos = min(p.DurationNanos, int64(part+stopDelay))
 		s.cpu.parts = append(s.cpu.parts, p)
 		length -= part
 	}
