@@ -63,9 +63,11 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newCompare(),
 		newDemo(),
 		newExplain(),
 		newIncidents(),
+		newLoad(),
 		newRules(),
 		newShip(),
 		newVersion(),

@@ -13,6 +13,7 @@ import (
 	"github.com/culprit-go/culprit/internal/diagnose"
 	"github.com/culprit-go/culprit/internal/evidence"
 	"github.com/culprit-go/culprit/internal/fetch"
+	"github.com/culprit-go/culprit/internal/load"
 	"github.com/culprit-go/culprit/internal/source"
 	"github.com/culprit-go/culprit/internal/timeline"
 )
@@ -98,10 +99,8 @@ func (f *explainFlags) check(args []string) (threshold diagnose.Severity, err er
 			return 0, fmt.Errorf("--fail-on: %w", err)
 		}
 	}
-	if f.source != "" {
-		if info, err := os.Stat(f.source); err != nil || !info.IsDir() {
-			return 0, fmt.Errorf("--source %s: there is no such directory", f.source)
-		}
+	if err := checkSource(f.source); err != nil {
+		return 0, err
 	}
 	if f.connect.options.Duration <= 0 {
 		return 0, errors.New("--duration must be positive, such as 30s")
@@ -143,7 +142,9 @@ func (f *explainFlags) gather(cmd *cobra.Command, args []string) (*evidence.Set,
 	}
 	for i, arg := range slices.Concat(f.base, args) {
 		live.Baseline = i < len(f.base)
-		if !fetch.IsURL(arg) {
+		if load.IsRun(arg) {
+			readRun(cmd, arg, live.Baseline, loader)
+		} else if !fetch.IsURL(arg) {
 			loader.Path(cmd.Context(), arg, live.Baseline)
 		} else if err := fetch.Service(cmd.Context(), arg, live, loader); err != nil {
 			warn(cmd.ErrOrStderr(), err.Error())
