@@ -5,6 +5,7 @@ go 1.26.0
 replace github.com/culprit-go/culprit => ../
 
 require (
+	github.com/chromedp/chromedp v0.24.0
 	github.com/culprit-go/culprit v0.0.0-00010101000000-000000000000
 	github.com/culprit-go/culprit/contrib/prometheus v0.0.0-00010101000000-000000000000
 	github.com/culprit-go/culprit/contrib/s3 v0.0.0-00010101000000-000000000000
@@ -17,7 +18,9 @@ require (
 require (
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/chromedp/cdproto v0.160.1 // indirect
 	github.com/dustin/go-humanize v1.0.1 // indirect
+	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/grafana/pyroscope-go/godeltaprof v0.1.12 // indirect
 	github.com/klauspost/compress v1.20.2 // indirect

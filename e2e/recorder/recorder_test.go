@@ -23,7 +23,7 @@ func TestFaultsAreCaughtAndExplained(t *testing.T) {
 		{"heap-spike", "heap", "heap-growth", "main.remember"},
 		{"holder", "stuck-lock", "lock-holder", "main.withdraw"},
 		{"stuck-lock", "stuck-lock", "lock-contention", "main.balance"},
-		{"slow", "latency", "slow-operation", "main.retryLater"},
+		{"slow", "latency", "timer-delay", "main.retryLater"},
 		{"stuck", "latency", "slow-operation", "main.awaitReply"},
 	} {
 		all.run(c.name, func(t *testing.T) {

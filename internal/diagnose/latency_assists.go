@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/culprit-go/culprit/internal/evidence"
-	"github.com/culprit-go/culprit/internal/timeline"
 	"github.com/culprit-go/culprit/internal/units"
 )
 
@@ -59,10 +58,16 @@ func findAssistBursts(c *Case) (findings []Finding) {
 
 // assists returns the time in mark assists by allocating line.
 func (c *Case) assists() sites {
+	bySite := make([]time.Duration, len(c.trace.Sites))
+	for _, g := range c.trace.Goroutines {
+		for i := range g.Steps {
+			bySite[g.Steps[i].Site] += g.Steps[i].Ready - g.Steps[i].Start
+		}
+	}
 	allocators := sites{}
-	for _, spent := range c.trace.WallClock(nil) {
-		if spent.Cause == timeline.Assist && !backgroundGC.in(spent.Stack) {
-			allocators.add(c.code.culprit(spent.Stack), spent.Stack, float64(spent.Time))
+	for i, site := range c.trace.Sites {
+		if stack := c.trace.Stacks[site.Stack]; site.State == evidence.Assisting || site.State == evidence.OnGC && allocator.in(stack) {
+			allocators.add(c.code.culprit(stack), stack, float64(bySite[i]))
 		}
 	}
 	return allocators.byFunction()

@@ -46,7 +46,9 @@ type traceReader struct {
 	// siteIDs has, for each stack and state, one more than the position of the site.
 	siteIDs [][Parked + 1]uint32
 	tasks   map[trace.TaskID]Annotation
-	gc      cycleReader
+	// coming has the details of the task events that are yet to come in this batch.
+	coming []trace.Task
+	gc     cycleReader
 }
 
 // liveGoroutine is what must be remembered of a goroutine until it ends.
@@ -74,7 +76,7 @@ func readTrace(in io.Reader, out *batch) error {
 		tasks: map[trace.TaskID]Annotation{},
 	}
 	source := &stickyReader{r: in}
-	err := r.read(source)
+	err := eachBatch(source, r.use)
 	if len(r.Goroutines) == 0 {
 		switch {
 		case err != nil && strings.Contains(err.Error(), "version"):
@@ -96,27 +98,13 @@ func readTrace(in io.Reader, out *batch) error {
 	return nil
 }
 
-func (r *traceReader) read(in io.Reader) (err error) {
-	// The parser trusts parts of its input.
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("%v", p)
-		}
-	}()
-	events, err := trace.NewReader(in)
-	if err != nil {
-		return err
+// use takes a batch of events, and reports whether there is room for more.
+func (r *traceReader) use(b *eventBatch) bool {
+	r.coming = b.tasks
+	for i := range b.events {
+		r.event(&b.events[i])
 	}
-	for r.steps < maxSteps {
-		e, err := events.ReadEvent()
-		if errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		r.event(&e)
-	}
-	return nil
+	return r.steps < maxSteps
 }
 
 func (r *traceReader) event(e *trace.Event) {
@@ -312,47 +300,6 @@ func (r *traceReader) dropAttempt(g *liveGoroutine) {
 	if s := g.last(); len(g.Steps) > 1 && r.Sites[s.Site].State == InSyscall && s.End()-s.Start < briefSyscall {
 		g.Steps = g.Steps[:len(g.Steps)-1]
 		r.steps--
-	}
-}
-
-func (r *traceReader) sample(e *trace.Event) {
-	stack := r.stack(e.Stack())
-	if len(r.cpu) == 0 {
-		r.sampled.Start = r.now
-	}
-	r.cpu[stack]++
-	r.sampled.End = r.now
-	if g := r.find(e.Goroutine()); g != nil && g.state == trace.GoRunning && !g.assisting && stack != 0 {
-		r.begin(g, Sampled, stack)
-	}
-}
-
-func (r *traceReader) annotate(e *trace.Event) {
-	g := r.find(e.Goroutine())
-	if g == nil {
-		return
-	}
-	switch e.Kind() {
-	case trace.EventTaskBegin:
-		task := e.Task()
-		r.tasks[task.ID] = Annotation{Interval: Interval{Start: r.now}, Name: task.Type, Goroutine: g.index, Task: uint64(task.ID)}
-	case trace.EventTaskEnd:
-		if a, ok := r.tasks[e.Task().ID]; ok {
-			a.End, a.Goroutine = r.now, g.index
-			r.Annotations = append(r.Annotations, a)
-			delete(r.tasks, e.Task().ID)
-		}
-	case trace.EventRegionBegin:
-		if g.depth++; g.depth == 1 {
-			region := e.Region()
-			g.region = Annotation{Interval: Interval{Start: r.now}, Name: region.Type, Goroutine: g.index, Task: uint64(region.Task), Region: true}
-		}
-	default:
-		if g.depth == 1 {
-			g.region.End = r.now
-			r.Annotations = append(r.Annotations, g.region)
-		}
-		g.depth = max(g.depth-1, 0)
 	}
 }
 

@@ -66,7 +66,7 @@ var (
 	accepts    = []string{"internal/poll.(*FD).Accept"}
 
 	// dispatcher matches a function that calls a handler: net/http's and any router's, gin's, echo's, or generated gRPC code.
-	dispatcher = regexp.MustCompile(`\.ServeHTTP$|gin\.\(\*Context\)\.Next$|echo.*\.add\.func1$|\._\w+_Handler(\.func1)?$`)
+	dispatcher = regexp.MustCompile(`(^net/http\..*|(Router|Mux)\))\.ServeHTTP$|gin\.\(\*Context\)\.Next$|echo.*\.add\.func1$|\._\w+_Handler(\.func1)?$`)
 )
 
 // New returns the timeline of a trace. The function tells the runtime and the standard library from all other code.
@@ -139,7 +139,7 @@ func (tl *Timeline) study(stack evidence.Stack) traits {
 			continue
 		}
 		t.own = f.Function
-		if i+1 < len(stack) && isDispatcher(stack[i+1].Function) {
+		if strings.HasSuffix(f.Function, ".ServeHTTP") || i+1 < len(stack) && isDispatcher(stack[i+1].Function) {
 			t.handler, t.depth = f.Function, len(stack)-i
 		}
 	}

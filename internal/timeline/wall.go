@@ -25,7 +25,7 @@ type Spent struct {
 func (tl *Timeline) WallClock(keep func(g int32) bool) []Spent {
 	type key struct {
 		site, next uint32
-		cause      Cause
+		cause      uint32 // a Cause, widened so that the key has no padding and hashes quickly
 	}
 	const none = ^uint32(0)
 	sums := map[key]time.Duration{}
@@ -41,12 +41,12 @@ func (tl *Timeline) WallClock(keep func(g int32) bool) []Spent {
 			}
 			if s.Ready > s.Start {
 				cause, _ := tl.causeOf(s)
-				sums[key{s.Site, none, cause}] += s.Ready - s.Start
+				sums[key{s.Site, none, uint32(cause)}] += s.Ready - s.Start
 			}
 			if s.End() > s.Ready {
-				sums[key{s.Site, none, NoCPU}] += s.End() - s.Ready
+				sums[key{s.Site, none, uint32(NoCPU)}] += s.End() - s.Ready
 			}
-			sums[key{s.Site, next, Running}] += until - s.End()
+			sums[key{s.Site, next, uint32(Running)}] += until - s.End()
 		}
 	}
 	var all []Spent
@@ -55,7 +55,7 @@ func (tl *Timeline) WallClock(keep func(g int32) bool) []Spent {
 	}) {
 		site := tl.Sites[k.site]
 		stack := tl.Stacks[site.Stack]
-		if k.cause == Running {
+		if Cause(k.cause) == Running {
 			var next evidence.Site
 			if k.next != none {
 				next = tl.Sites[k.next]
@@ -63,7 +63,7 @@ func (tl *Timeline) WallClock(keep func(g int32) bool) []Spent {
 			stack = runningAt(stack, interrupts(site.State), tl.Stacks[next.Stack], interrupts(next.State))
 		}
 		if sums[k] > 0 {
-			all = append(all, Spent{stack, k.cause, sums[k]})
+			all = append(all, Spent{stack, Cause(k.cause), sums[k]})
 		}
 	}
 	return all
