@@ -105,7 +105,8 @@ func (c *Case) heaviestAllocator() (f Finding, ok bool) {
 	const mention = 0.25
 	allocating := c.cpu.under(allocator)
 	if top := allocating.leader(0.5); top != nil && top.value >= overheadShare*c.cpu.work {
-		f = c.cpu.finding(allocating, allocating.total(), c.cpu.matters(top.value, minCores), "allocating")
+		// With a calm collector, allocation is ordinary work until it takes a good part of a core.
+		f = c.cpu.finding(allocating, allocating.total(), c.cpu.matters(top.value, 3*minCores), "allocating")
 		f.allocates = true
 		return f, true
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/trigger"
 )
 
 // goroutineLeak finds goroutines that have outlived whatever they were started for.
@@ -90,6 +91,8 @@ func (c *Case) whyLeaked(members crowd) string {
 		return ""
 	case g.wait != onSend && c.dump.serveConnections(members):
 		return ""
+	case g.wait == onSleep && len(h) == 2 && h[0] == 0 && c.fired(trigger.Goroutines) == nil:
+		return "" // they may have been started all at once, and sleepers wake by themselves
 	case h.grows():
 		return "They keep adding up, which an idle pool does not."
 	case g.wait == onSend && (long || n >= minLeak && (!h.steady() || members.persists())) && !c.drained(members):

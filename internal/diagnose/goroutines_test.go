@@ -25,6 +25,10 @@ func TestLeakVerdicts(t *testing.T) {
 		{name: "a leak beside a larger pool", inputs: dumps(pool, watching(300)), rule: "goroutine-leak", culprit: "app/feed.watch:30", says: "feed.Subscribe"},
 		{name: "one for each session, and steady", inputs: []string{dumpOf(watching(300)), dumpOf(watching(310)), dumpOf(watching(305))}},
 		{name: "a slow leak", inputs: []string{dumpOf(watching(20)), dumpOf(watching(40)), dumpOf(watching(60))}, rule: "goroutine-leak", culprit: "app/feed.watch:30"},
+		{
+			name: "sleepers that came since the baseline", baseline: dumpOf(pool),
+			inputs: dumps(pool, goroutines{n: 500, state: "sleep", stack: "time.Sleep app/sim.device:8", creator: "app/sim.Start:3", parent: 1}),
+		},
 		{name: "one beside each connection", inputs: dumps(watching(300), goroutines{n: 300, state: "IO wait", stack: reading + "app/feed.read:50", creator: "app/feed.Subscribe:13"})},
 		{name: "senders with nobody to take", inputs: dumps(producers), rule: "goroutine-leak", culprit: "app/etl.read:14"},
 		{name: "back-pressure", inputs: dumps(producers, goroutines{n: 1, state: "sleep", stack: "time.Sleep app/etl.write:33", creator: "app/etl.Run:7", parent: 1})},
