@@ -98,12 +98,22 @@ func (c *code) innermost(stack evidence.Stack, o owner) int {
 // culprit returns the frame to blame for a stack: the innermost of the user's, else of a dependency, else the zero
 // Frame. The user's middleware is passed over where something better lies on either side of it.
 func (c *code) culprit(stack evidence.Stack) evidence.Frame {
-	own, other := c.innermost(stack, user), c.innermost(stack, dependency)
+	return c.culpritAbove(stack, c.calls(stack))
+}
+
+// culpritAbove is culprit for a stack whose calls are known.
+func (c *code) culpritAbove(stack, calls evidence.Stack) evidence.Frame {
+	own := len(calls)
 	switch {
-	case own < 0 && other < 0:
+	case own == len(stack):
+		if other := c.innermost(stack, dependency); other >= 0 {
+			return stack[other]
+		}
 		return evidence.Frame{}
-	case own < 0 || 0 <= other && other < own-1 && passesRequestOn(stack[own-1].Function):
-		return stack[other]
+	case own > 0 && passesRequestOn(stack[own-1].Function):
+		if other := c.innermost(calls[:own-1], dependency); other >= 0 {
+			return stack[other]
+		}
 	case strings.HasSuffix(stack[own].Function, ".RoundTrip") && own > 0 && strings.HasSuffix(stack[own-1].Function, ".RoundTrip") &&
 		c.innermost(stack[own+1:], user) >= 0:
 		return c.culprit(stack[own+1:])

@@ -47,7 +47,7 @@ func findBusyLoops(c *Case) []Finding {
 			return one(c.cpu.finding(sites{s.frame: s}, cost, true, "a loop that polls without blocking"))
 		}
 	}
-	yielding := c.cpu.where(func(s *cpuSample) bool { return yields.in(s.stack) && !preempted.in(s.stack) }).total()
+	yielding := c.cpu.through(yields, preempted)
 	if yielding < overheadShare*c.cpu.work || !c.cpu.matters(yielding, 2*minCores) {
 		return nil
 	}

@@ -30,7 +30,7 @@ func findSchedulerChurn(c *Case) []Finding {
 		return nil
 	}
 	asking := c.cpu.where(func(s *cpuSample) bool { return switches.match(s.asked()) || sleeps.match(s.asked()) })
-	scheduling := c.cpu.where(func(s *cpuSample) bool { return scheduler.in(s.stack) }).total()
+	scheduling := c.cpu.through(scheduler, nil)
 	cost := asking.total() + scheduling
 	io := c.cpu.under(writeCalls).total() + c.cpu.under(readCalls).total()
 	if cost < purposeShare*c.cpu.work || scheduling < cost/10 || io > ioPerSwitch*cost || !c.cpu.matters(cost, 2*minCores) {

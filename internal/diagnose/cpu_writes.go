@@ -35,7 +35,10 @@ const (
 )
 
 func findSmallWrites(c *Case) []Finding {
-	found := c.cpu.where(func(s *cpuSample) bool { return writeCalls.in(s.calls) && !batched.in(s.calls) })
+	found := c.cpu.under(writeCalls)
+	if found.total() > 0 && found.total() >= overheadShare*c.cpu.work {
+		found = c.cpu.where(func(s *cpuSample) bool { return writeCalls.in(s.calls) && !batched.in(s.calls) })
+	}
 	if cost := found.total(); cost > 0 && cost >= overheadShare*c.cpu.work {
 		top := found.top()
 		replies := top != nil && sockets.in(top.stack) && !formatters.in(top.stack) &&

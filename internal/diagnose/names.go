@@ -13,10 +13,17 @@ import (
 // prefixes matches function names by their start, wherever the code was vendored.
 type prefixes []string
 
-func (p prefixes) match(function string) bool {
+func (p prefixes) match(function string) bool { return p.start(unvendored(function)) }
+
+func unvendored(function string) string {
 	if strings.Contains(function, "vendor/") { // far quicker than LastIndex, and rarely true
-		function = function[strings.LastIndex(function, "vendor/")+len("vendor/"):]
+		return function[strings.LastIndex(function, "vendor/")+len("vendor/"):]
 	}
+	return function
+}
+
+// start is match for a name that has no vendor directory in it.
+func (p prefixes) start(function string) bool {
 	for _, prefix := range p {
 		// Most names share their start with many prefixes, so the last byte tells them apart sooner.
 		if n := len(prefix); len(function) >= n && function[n-1] == prefix[n-1] && function[:n] == prefix {
@@ -32,6 +39,43 @@ func (p prefixes) index(stack evidence.Stack) int {
 }
 
 func (p prefixes) in(stack evidence.Stack) bool { return p.index(stack) >= 0 }
+
+// nameTable numbers the functions of a profile, so that each is matched once and not in every stack that has it.
+type nameTable struct {
+	ids   map[string]int32
+	names []string
+}
+
+func (t *nameTable) number(stack evidence.Stack) []int32 {
+	if t.ids == nil {
+		t.ids = map[string]int32{}
+	}
+	ids := make([]int32, len(stack))
+	for i, f := range stack {
+		id, known := t.ids[f.Function]
+		if !known {
+			id = int32(len(t.names))
+			t.ids[f.Function], t.names = id, append(t.names, unvendored(f.Function))
+		}
+		ids[i] = id
+	}
+	return ids
+}
+
+// nameSet says of each function in a nameTable whether it matches.
+type nameSet []bool
+
+func (t *nameTable) matching(p prefixes) nameSet {
+	set := make(nameSet, len(t.names))
+	for id, name := range t.names {
+		set[id] = p.start(name)
+	}
+	return set
+}
+
+func (s nameSet) in(ids []int32) bool {
+	return slices.ContainsFunc(ids, func(id int32) bool { return s[id] })
+}
 
 // packageOf returns the import path in a function's name, or "" for a name that is not Go's.
 func packageOf(function string) string {

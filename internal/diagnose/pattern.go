@@ -66,22 +66,22 @@ func (p *pattern) formOf(s *cpuSample) int {
 	return -1
 }
 
-func claimSamples(code *code, samples []cpuSample) map[*pattern]*claim {
+func claimSamples(code *code, names *nameTable, samples []cpuSample) map[*pattern]*claim {
 	claims := map[*pattern]*claim{}
 	for _, p := range patterns {
 		claims[p] = &claim{sites: sites{}, byForm: make([]float64, len(p.forms))}
 	}
-	candidates := map[string]uint32{} // for each function, a bit for each pattern that names it
+	// For each function, a bit for each pattern that names it, and the top bit once that has been worked out.
+	const known = 1 << 31
+	candidates := make([]uint32, len(names.names))
 	for i := range samples {
 		s := &samples[i]
 		var mask uint32
-		for _, f := range s.calls {
-			bits, ok := candidates[f.Function]
-			if !ok {
-				bits = patternsNaming(f.Function)
-				candidates[f.Function] = bits
+		for _, id := range s.ids[:len(s.calls)] {
+			if candidates[id] == 0 {
+				candidates[id] = known | patternsNaming(names.names[id])
 			}
-			mask |= bits
+			mask |= candidates[id]
 		}
 		for j, p := range patterns {
 			if mask&(1<<j) == 0 {
@@ -98,9 +98,12 @@ func claimSamples(code *code, samples []cpuSample) map[*pattern]*claim {
 }
 
 func patternsNaming(function string) (bits uint32) {
+	function = unvendored(function)
 	for j, p := range patterns {
-		if slices.ContainsFunc(p.forms, func(f form) bool { return f.functions.match(function) }) {
-			bits |= 1 << j
+		for i := range p.forms {
+			if p.forms[i].functions.start(function) {
+				bits |= 1 << j
+			}
 		}
 	}
 	return bits

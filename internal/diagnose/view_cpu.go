@@ -40,6 +40,7 @@ type cpuView struct {
 	duration time.Duration
 	period   float64
 	samples  []cpuSample
+	names    nameTable
 	total    float64
 	// work is the total less the collector's background share, which follows from the work and would dilute it.
 	work     float64
@@ -53,6 +54,8 @@ type cpuSample struct {
 	calls   evidence.Stack
 	culprit evidence.Frame
 	cost    float64
+	// ids has the number of each frame's function in the view's nameTable.
+	ids []int32
 }
 
 func (c *Case) viewCPU() *cpuView {
@@ -114,24 +117,30 @@ func (c *Case) sumCPU(profiles []*evidence.Profile) *cpuView {
 	if v.total <= 0 {
 		return nil
 	}
-	v.claims = claimSamples(c.code, v.samples)
+	v.claims = claimSamples(c.code, &v.names, v.samples)
 	return v
 }
 
 func (v *cpuView) add(code *code, p *evidence.Profile) {
 	column := cpuColumn(p)
-	for _, s := range p.Samples {
+	ids := make([][]int32, len(p.Samples))
+	for i, s := range p.Samples {
+		ids[i] = v.names.number(s.Stack)
+	}
+	profiling, collecting := v.names.matching(profiler), v.names.matching(backgroundGC)
+	for i, s := range p.Samples {
 		cost := float64(s.Values[column])
-		if cost <= 0 || len(s.Stack) == 0 || profiler.in(s.Stack) {
+		if cost <= 0 || len(s.Stack) == 0 || profiling.in(ids[i]) {
 			continue
 		}
 		v.total += cost
-		if !backgroundGC.in(s.Stack) {
+		if !collecting.in(ids[i]) {
 			v.work += cost
 		}
-		sample := cpuSample{stack: s.Stack, culprit: s.Stack[0], cost: cost}
+		sample := cpuSample{stack: s.Stack, culprit: s.Stack[0], cost: cost, ids: ids[i]}
 		if !p.Foreign {
-			sample.calls, sample.culprit = code.calls(s.Stack), code.culprit(s.Stack)
+			sample.calls = code.calls(s.Stack)
+			sample.culprit = code.culpritAbove(s.Stack, sample.calls)
 		}
 		v.samples = append(v.samples, sample)
 	}
@@ -150,7 +159,22 @@ func (v *cpuView) where(match func(*cpuSample) bool) sites {
 
 // under sums by culprit the samples that pass through the given functions below the user's line.
 func (v *cpuView) under(functions prefixes) sites {
-	return v.where(func(s *cpuSample) bool { return functions.in(s.calls) })
+	if v == nil {
+		return sites{}
+	}
+	wanted := v.names.matching(functions)
+	return v.where(func(s *cpuSample) bool { return wanted.in(s.ids[:len(s.calls)]) })
+}
+
+// through returns the cost of the samples that have one of the functions anywhere in their stack, and none of unless.
+func (v *cpuView) through(functions, unless prefixes) (cost float64) {
+	wanted, unwanted := v.names.matching(functions), v.names.matching(unless)
+	for i := range v.samples {
+		if s := &v.samples[i]; wanted.in(s.ids) && !unwanted.in(s.ids) {
+			cost += s.cost
+		}
+	}
+	return cost
 }
 
 // cores converts a cost to busy cores. It returns 0 if the profile has no clock.

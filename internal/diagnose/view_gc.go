@@ -192,7 +192,7 @@ func (v *gcView) readLog(all []evidence.GCCycle) {
 
 // readProfile lets the CPU profile decide the cost, since it alone shows what the rest of the process uses.
 func (v *gcView) readProfile(cpu *cpuView) {
-	cost := cpu.where(func(s *cpuSample) bool { return collector.in(s.stack) }).total()
+	cost := cpu.through(collector, nil)
 	costly := cost >= costlyInProfile*cpu.total && cpu.matters(cost, minCores)
 	if v.costly && !costly && cost >= mentionShare*cpu.total && v.markCPU > 0 {
 		return // the log covers a longer time
@@ -201,7 +201,7 @@ func (v *gcView) readProfile(cpu *cpuView) {
 	v.headline, v.cost = "GC takes "+cpu.describe(cost), cpu.costOf(cost)
 	v.command = pprofCommand(cpu.origin, "runtime.gc")
 	v.assistShare = ratio(cpu.under(assists).total(), cost)
-	allocating := cpu.where(func(s *cpuSample) bool { return allocator.in(s.calls) && !collector.in(s.stack) }).total()
+	allocating := cpu.through(allocator, collector)
 	v.markPerAlloc = cost / max(allocating, cpu.period)
 	v.forced = v.forced || cpu.under(forcedGC).total() > 0 && v.cyclesPerSecond < 1
 }

@@ -100,12 +100,14 @@ func (s *heapSnapshot) precedes(later *heapSnapshot) bool {
 
 func (v *heapView) sumAllocations(code *code) {
 	var samples []cpuSample
+	var names nameTable
 	v.allocated = sites{}
 	add := func(s *heapSnapshot, sign float64) {
 		column := s.Column("alloc_space")
 		for i := 0; column >= 0 && i < len(s.Samples); i++ {
 			if stack := s.Samples[i].Stack; !profiler.in(stack) {
-				a := cpuSample{stack, code.calls(stack), code.culprit(stack), sign * float64(s.Samples[i].Values[column])}
+				a := cpuSample{stack: stack, calls: code.calls(stack), cost: sign * float64(s.Samples[i].Values[column])}
+				a.culprit, a.ids = code.culpritAbove(stack, a.calls), names.number(a.calls)
 				v.allocated.add(a.culprit, stack, a.cost)
 				samples = append(samples, a)
 			}
@@ -115,7 +117,7 @@ func (v *heapView) sumAllocations(code *code) {
 	if v.start != nil {
 		add(v.start, -1)
 	}
-	v.claims = claimSamples(code, samples)
+	v.claims = claimSamples(code, &names, samples)
 }
 
 // rate converts allocated bytes to bytes a second. It returns 0 where the span is unknown.
