@@ -14,22 +14,22 @@ import (
 	"github.com/culprit-go/culprit/internal/report"
 )
 
-func namesOf[T any](formats []report.FormatOf[T]) (names []string) {
+func namesOf[T any](formats []report.Format[T]) (names []string) {
 	for _, f := range formats {
 		names = append(names, f.Name)
 	}
 	return names
 }
 
-// registerFormat adds --format and --all for a command that has formats of its own.
-func registerFormat[T any](cmd *cobra.Command, o *outputFlags, formats []report.FormatOf[T], otherwise string) {
+// registerFormat adds --format and --all. The last argument describes the default.
+func registerFormat[T any](cmd *cobra.Command, o *outputFlags, formats []report.Format[T], otherwise string) {
 	names := namesOf(formats)
 	cmd.Flags().StringVar(&o.format, "format", "", fmt.Sprintf("`format` of the report: %s (default: %s)", strings.Join(names, ", "), otherwise))
 	cmd.Flags().BoolVar(&o.all, "all", false, "in text, show every finding in full")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func formatOf[T any](o *outputFlags, formats []report.FormatOf[T]) (report.FormatOf[T], error) {
+func formatOf[T any](o *outputFlags, formats []report.Format[T]) (report.Format[T], error) {
 	for _, f := range formats {
 		if f.Name == o.format || o.format == "" && f.Extension == filepath.Ext(o.file) {
 			return f, nil
@@ -41,7 +41,7 @@ func formatOf[T any](o *outputFlags, formats []report.FormatOf[T]) (report.Forma
 	return formats[0], nil
 }
 
-func writeAs[T any](o *outputFlags, stdout io.Writer, formats []report.FormatOf[T], result T) error {
+func writeAs[T any](o *outputFlags, stdout io.Writer, formats []report.Format[T], result T) error {
 	format, err := formatOf(o, formats)
 	if err != nil {
 		return err

@@ -170,7 +170,7 @@ func (f *loadFlags) plan(cmd *cobra.Command) (err error) {
 	if !cmd.Flags().Changed("duration") {
 		c.Duration = map[bool]time.Duration{true: fixedDuration, false: stageDuration}[c.Mode == load.Fixed]
 	}
-	if slices.ContainsFunc(report.LoadFormats(), func(format report.FormatOf[*load.Verdict]) bool { return format.Extension == filepath.Ext(c.Dir) }) {
+	if slices.ContainsFunc(report.LoadFormats(), func(format report.Format[*load.Verdict]) bool { return format.Extension == filepath.Ext(c.Dir) }) {
 		return fmt.Errorf("-o %s: this names a directory for the run; to have one file, use --format and redirect the output", c.Dir)
 	}
 	return nil

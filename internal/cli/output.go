@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -25,20 +23,11 @@ type outputFlags struct {
 	all, open    bool
 }
 
-func formatNames() (names []string) {
-	for _, f := range report.Formats() {
-		names = append(names, f.Name)
-	}
-	return names
-}
-
 func (o *outputFlags) register(cmd *cobra.Command) {
+	registerFormat(cmd, o, report.Formats(), "by the extension of -o, else text")
 	flags := cmd.Flags()
-	flags.StringVar(&o.format, "format", "", "`format` of the report: "+strings.Join(formatNames(), ", ")+" (default: by the extension of -o, else text)")
 	flags.StringVarP(&o.file, "output", "o", "", "write the report to `FILE`")
-	flags.BoolVar(&o.all, "all", false, "in text, show every finding in full")
 	flags.BoolVar(&o.open, "open", false, "open the HTML report in a browser")
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formatNames(), cobra.ShellCompDirectiveNoFileComp))
 }
 
 // check finds a bad flag before any time is spent. The inputs are the files that the report must not replace.
@@ -46,7 +35,7 @@ func (o *outputFlags) check(inputs []string) error {
 	if o.open && o.file == "-" {
 		return errors.New("--open needs a file, and -o - writes none")
 	}
-	if _, err := o.chosen(); err != nil || o.file == "" || o.file == "-" {
+	if _, err := formatOf(o, report.Formats()); err != nil || o.file == "" || o.file == "-" {
 		return err
 	}
 	return checkTarget("-o", o.file, inputs)
@@ -72,27 +61,14 @@ func checkTarget(flag, file string, inputs []string) error {
 	return nil
 }
 
-func (o *outputFlags) chosen() (report.Format, error) {
-	formats := report.Formats()
-	for _, f := range formats {
-		if f.Name == o.format || o.format == "" && f.Extension == filepath.Ext(o.file) {
-			return f, nil
-		}
-	}
-	if o.format != "" {
-		return report.Format{}, fmt.Errorf("unknown --format %q; use %s", o.format, strings.Join(formatNames(), ", "))
-	}
-	return formats[0], nil
-}
-
 // deliver writes the verdict. For --open it also writes it as HTML, to a temporary file unless that is what -o names.
 func (o *outputFlags) deliver(cmd *cobra.Command, v *diagnose.Verdict) error {
-	format, err := o.chosen()
+	format, err := formatOf(o, report.Formats())
 	if err != nil {
 		return err
 	}
 	if !o.open || format.Name != "html" || o.file != "" {
-		if err := o.write(cmd.OutOrStdout(), v); err != nil || !o.open {
+		if err := writeAs(o, cmd.OutOrStdout(), report.Formats(), v); err != nil || !o.open {
 			return err
 		}
 	}
@@ -117,23 +93,6 @@ func leaveReport(cmd *cobra.Command, dir string, v *diagnose.Verdict) (file stri
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "\nThe report, with its pictures:", f.Name())
 	return f.Name(), nil
-}
-
-func (o *outputFlags) write(stdout io.Writer, v *diagnose.Verdict) error {
-	format, err := o.chosen()
-	if err != nil {
-		return err
-	}
-	if o.file == "" || o.file == "-" {
-		opts := styleFor(stdout)
-		opts.All = o.all
-		return format.Write(stdout, v, opts)
-	}
-	var b bytes.Buffer
-	if err := format.Write(&b, v, report.Options{All: o.all}); err != nil {
-		return err
-	}
-	return os.WriteFile(o.file, b.Bytes(), 0o666)
 }
 
 // terminal returns the width of the terminal behind w, or 0 if there is none.

@@ -154,7 +154,7 @@ func onlyIn(side, other []diagnose.Finding) (only []diagnose.Finding) {
 	const clearly = 1.5
 	for _, f := range side {
 		same := func(g diagnose.Finding) bool {
-			sameCost := g.Cost.Unit == f.Cost.Unit && clearly*g.Cost.Value > f.Cost.Value
+			sameCost := g.Cost.Unit == f.Cost.Unit && clearly*g.Cost.Value > f.Cost.Value && clearly*f.Cost.Value > g.Cost.Value
 			samePlace := g.Culprit.Function == f.Culprit.Function || f.Class == diagnose.GC
 			return g.Rule == f.Rule && (sameCost || samePlace && g.Severity > diagnose.Info) ||
 				samePlace && g.Severity > diagnose.Info && slices.Contains(g.Merged, f.Rule)

@@ -54,8 +54,8 @@ type Wait struct {
 	// How completes "412 goroutines are".
 	How   string
 	Count float64
-	// Request says that they are handling requests.
-	Request bool
+	// Request says that they are handling requests, and Upstream that they wait for another service.
+	Request, Upstream bool
 }
 
 // TakeCensus averages the dumps in a set.
@@ -71,8 +71,8 @@ func TakeCensus(set *evidence.Set, module string) (census Census) {
 			case g.wait != housekeeping && g.culprit.Function != "" && g.culprit != g.Creator:
 				i := slices.IndexFunc(census.Waits, func(w Wait) bool { return w.Culprit == g.culprit })
 				if i < 0 {
-					w := Wait{Culprit: g.culprit, How: g.wait.String(), Request: g.request}
-					if waitsForUpstream(g) {
+					w := Wait{Culprit: g.culprit, How: g.wait.String(), Request: g.request, Upstream: waitsForUpstream(g)}
+					if w.Upstream {
 						w.How = "waiting for an upstream's reply"
 					}
 					i, census.Waits = len(census.Waits), append(census.Waits, w)

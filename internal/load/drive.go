@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/culprit-go/culprit/internal/fetch"
+	"github.com/culprit-go/culprit/internal/units"
 	"github.com/culprit-go/culprit/internal/version"
 )
 
@@ -24,6 +25,7 @@ const (
 	progressPeriod = 500 * time.Millisecond
 	// keptConnections are left open when the rate falls.
 	keptConnections = 8
+	longestRecovery = 2 * time.Minute
 )
 
 // Config describes a run. Errors name its fields by their flags.
@@ -57,8 +59,9 @@ type Config struct {
 
 // Progress is the state of the stage that is running.
 type Progress struct {
-	Rate             float64
-	WarmingUp        bool
+	Rate float64
+	// Pause says why nothing is being counted, if so.
+	Pause            string
 	Elapsed, Length  time.Duration
 	Requests, Errors int64
 	// P99 is of the requests that have ended since the last report.
@@ -195,10 +198,12 @@ func (d *driver) nextRate() float64 {
 func (d *driver) stages(ctx context.Context) {
 	for previous, rate := 0.0, d.nextRate(); rate > 0 && ctx.Err() == nil; previous, rate = rate, d.nextRate() {
 		if rate < previous {
-			d.trim(keptConnections)
+			if d.trim(keptConnections); !d.recovered(ctx) {
+				return
+			}
 		}
 		if rate != previous && d.WarmUp > 0 {
-			d.fire(ctx, newTally(len(d.endpoints), max(d.WarmUp, minDuration)), Progress{Rate: rate, Length: d.WarmUp, WarmingUp: true})
+			d.fire(ctx, newTally(len(d.endpoints), max(d.WarmUp, minDuration)), Progress{Rate: rate, Length: d.WarmUp, Pause: "warming up"})
 		}
 		stage := d.measure(ctx, rate)
 		if len(stage.Slices) == 0 {
@@ -213,6 +218,23 @@ func (d *driver) stages(ctx context.Context) {
 			d.OnStage(d.run.Outcome(stage))
 		}
 	}
+}
+
+// recovered waits out an overload. A service may still be working through requests that timed out, which would fail every
+// later stage, so single requests are sent until one gets through.
+func (d *driver) recovered(ctx context.Context) bool {
+	last, patience := d.run.Stages[len(d.run.Stages)-1], min(30*d.Timeout, longestRecovery)
+	for start := time.Now(); Sum(last).timeouts() > 0 && ctx.Err() == nil; {
+		if time.Since(start) > patience {
+			d.run.note(fmt.Sprintf("The run ended early: %s after an overload, requests still timed out. Start from a lower --rate.", units.Duration(patience)))
+			return false
+		}
+		t := newTally(len(d.endpoints), minDuration)
+		d.fire(ctx, t, Progress{Rate: 1, Length: minDuration, Pause: "waiting for the service to recover"})
+		last = new(Stage)
+		t.fill(last, d.endpoints, minDuration)
+	}
+	return ctx.Err() == nil
 }
 
 func (d *driver) measure(ctx context.Context, rate float64) *Stage {

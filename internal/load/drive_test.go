@@ -246,3 +246,17 @@ func TestWrongAddressFailsAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestBacklogOfOneStageDoesNotFailTheNext(t *testing.T) {
+	var seen atomic.Int64
+	c := config(t, serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if seen.Add(1) <= 22 { // the first stage, and two more
+			<-r.Context().Done()
+		}
+	}))
+	c.Mode, c.Rates, c.Timeout = Steps, []float64{100, 50}, time.Second
+	run, _ := drive(t.Context(), t, c)
+	if len(run.Stages) != 2 || Sum(run.Stages[0]).Errors != 20 || Sum(run.Stages[1]).Statuses[200] != 10 {
+		t.Errorf("got %d stages with %+v", len(run.Stages), Sum(run.Stages...).Counts)
+	}
+}

@@ -39,7 +39,7 @@ func (o *Outcome) Held() bool { return len(o.Misses) == 0 }
 func (r *Run) Outcome(stages ...*Stage) Outcome {
 	o := Outcome{Summary: Sum(stages...), Stages: stages, Rate: stages[0].Rate}
 	o.Misses, o.slow = r.SLO.withErrors().missed(o.Counts)
-	o.slow = o.slow || !o.Held() && 2*(o.Causes[causeTimeout]+o.Causes[causeConnect]+o.Causes[errUnsent.Error()]) > o.Errors
+	o.slow = o.slow || !o.Held() && 2*o.timeouts() > o.Errors
 	if i := slices.IndexFunc(stages, (*Stage).pilesUp); i >= 0 {
 		o.slow, o.piling = true, true
 		medians := stages[i].medians()

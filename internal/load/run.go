@@ -130,6 +130,10 @@ type GoroutineSample struct {
 // ErrorShare returns the share of the requests that failed.
 func (c Counts) ErrorShare() float64 { return ratio(float64(c.Errors), float64(c.Requests)) }
 
+func (c Counts) timeouts() int64 {
+	return c.Causes[causeTimeout] + c.Causes[causeConnect] + c.Causes[errUnsent.Error()]
+}
+
 func (c *Counts) add(other Counts) {
 	if c.Statuses == nil {
 		c.Statuses, c.Causes = map[int]int64{}, map[string]int64{}

@@ -43,6 +43,7 @@ func ReadTargets(r io.Reader, name string, defaults Target) ([]Target, error) {
 	}
 	f := &targetFile{dir: filepath.Dir(name), defaults: defaults, bodies: map[string][]byte{}}
 	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)))
+	text = comment.ReplaceAll(text, nil)
 	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || jsonList.Match(start) {
 		err = f.readJSON(text)
 	} else {
@@ -70,6 +71,7 @@ type targetFile struct {
 }
 
 var (
+	comment     = regexp.MustCompile("(?m)^[ \t]*(#|//|```).*$")
 	jsonList    = regexp.MustCompile(`^\[\s*[{\]]`)
 	requestLine = regexp.MustCompile(`^(?:([A-Za-z-]+)\s+)?((?i:[a-z]+://|/|localhost[:/]|[\w.-]+:\d+/)\S*)(?:\s+(.*))?$`)
 	headerLine  = regexp.MustCompile(`^([^\s:]+)\s*:\s*(.*)$`)
@@ -82,7 +84,7 @@ func (f *targetFile) readText(text string) error {
 		line = strings.TrimSpace(line)
 		var err error
 		switch request := requestLine.FindStringSubmatch(line); {
-		case line == "" || line[0] == '#' || strings.HasPrefix(line, "//"):
+		case line == "":
 		case request != nil:
 			err = f.readRequestLine(request[1], request[2], request[3])
 		case len(f.targets) == 0:

@@ -32,7 +32,8 @@ func TestFormsOfOneMix(t *testing.T) {
 		"Windows": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"UTF-16":  utf16,
 		"by hand": "# reads\n  /a?q=1\tweight=3 # most\npost /b HTTP/1.1 name=\"order\"\n  x-id:7\n\n  @body.json",
-		"JSON lines": `{"method":"GET","url":"http://shop/a?q=1","weight":3}
+		"JSON lines": `# the mix
+{"method":"GET","url":"http://shop/a?q=1","weight":3}
 
 {"method":"POST","url":"http://shop/b","name":"order","header":{"X-Id":["7"]},"body":"e30="}`,
 		"JSON list": `[{"url": "/a?q=1", "weight": 3},

@@ -33,6 +33,8 @@ const (
 	saturated, strained = 0.8, 0.5
 	// Fewer goroutines than this in one state are requests in flight, not a queue.
 	minQueue = 4
+	// Sending less than this share of a rate is worth a word of its own.
+	keptUp = 0.9
 )
 
 // Verdict is what a run shows.
@@ -77,7 +79,7 @@ func Judge(ctx context.Context, r *Run, opts diagnose.Options) *Verdict {
 func (v *Verdict) headline() string {
 	if v.Failed == nil {
 		text := fmt.Sprintf("The service held %s, with p99 at %s", PerSecond(v.Held.Rate), units.Duration(v.Held.Latency.Quantile(0.99)))
-		if v.Mode != Fixed {
+		if v.Mode != Fixed && !v.Interrupted {
 			text += "; its limit is higher than any rate tried"
 		}
 		return text
@@ -240,6 +242,9 @@ func (v *Verdict) blameWithoutQueue(o *Outcome, census diagnose.Census) {
 	if i := slices.IndexFunc(census.Waits, func(w diagnose.Wait) bool { return w.Request }); i >= 0 && v.use(o) < strained {
 		v.Culprit = census.Waits[i].Culprit
 		where = fmt.Sprintf(" Those in flight are mostly %s at %s.", census.Waits[i].How, diagnose.At(v.Culprit))
+		if census.Waits[i].Upstream && onlyTail(o) {
+			where += " If its slowest replies are the cause, package hedge cuts that tail."
+		}
 	}
 	switch {
 	case v.use(o) >= strained:
@@ -318,8 +323,12 @@ func (v *Verdict) warn() {
 			add("At %s the generator fell behind: %s. Some of the latency is its own.", PerSecond(o.Rate), o.Behind)
 		}
 		if 100*o.Queued > o.Requests && (o == v.Held || v.Bottleneck != CPU && v.Bottleneck != Blocking) {
-			add("At %s, %s of the requests found all %s busy. That wait counts in their latency; --connections allows more.",
-				PerSecond(o.Rate), units.Percent(float64(o.Queued)/float64(o.Requests)), units.Count(v.Connections, "connection"))
+			short := ""
+			if o.Sent < keptUp*o.Rate {
+				short = ", so the generator fell behind and sent only " + PerSecond(o.Sent)
+			}
+			add("At %s, %s of the requests found every connection busy%s. That wait counts in their latency; --connections allows more than %s.",
+				PerSecond(o.Rate), units.Percent(float64(o.Queued)/float64(o.Requests)), short, units.Number(float64(v.Connections)))
 		}
 	}
 	if o := v.Failed; o != nil && o.Resources != nil && v.Cores == 0 {

@@ -14,8 +14,8 @@ import (
 )
 
 // CompareFormats lists the formats of a comparison, the default first.
-func CompareFormats() []FormatOf[*compare.Report] {
-	return []FormatOf[*compare.Report]{
+func CompareFormats() []Format[*compare.Report] {
+	return []Format[*compare.Report]{
 		{"text", ".txt", compareText},
 		{"markdown", ".md", compareMarkdown},
 		{"json", ".json", compareJSON},

@@ -27,7 +27,7 @@ func compareHTML(w io.Writer, r *compare.Report, _ Options) error {
 	}
 	p.Sections = append(p.Sections, findings)
 	for i, c := range r.Costs {
-		flame := &page.Flame{ID: fmt.Sprint("flame-", i), Title: "Before and after", Unit: pageUnits[c.Unit], Now: "After", Base: "Before"}
+		flame := &page.Flame{ID: fmt.Sprint("flame-", i), Title: "Before and after", Caption: "What went away shows under Before.", Unit: pageUnits[c.Unit], Now: "After", Base: "Before"}
 		for _, s := range c.Before.Stacks {
 			flame.AddBase(functions(s.Stack), s.Value)
 		}

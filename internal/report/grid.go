@@ -116,9 +116,3 @@ func writeIndented[T jsonLoad | jsonComparison](w io.Writer, value T) error {
 	enc.SetEscapeHTML(false)
 	return enc.Encode(value)
 }
-
-// FormatOf is a Format for a result other than a diagnosis.
-type FormatOf[T any] struct {
-	Name, Extension string
-	Write           func(io.Writer, T, Options) error
-}

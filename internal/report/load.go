@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/culprit-go/culprit/internal/diagnose"
 	"github.com/culprit-go/culprit/internal/load"
@@ -14,8 +15,8 @@ import (
 )
 
 // LoadFormats lists the formats of a load run, the default first.
-func LoadFormats() []FormatOf[*load.Verdict] {
-	return []FormatOf[*load.Verdict]{
+func LoadFormats() []Format[*load.Verdict] {
+	return []Format[*load.Verdict]{
 		{"text", ".txt", loadText},
 		{"markdown", ".md", loadMarkdown},
 		{"json", ".json", loadJSON},
@@ -149,10 +150,14 @@ func loadFacts(v *load.Verdict) (facts []string) {
 	return facts
 }
 
-// loadFindings returns the findings worth showing: the faults, and the first if it names the bottleneck.
+// loadFindings returns the faults, and whatever else has a part in the bottleneck. Once CPU is what gives way, any large
+// use of it matters.
 func loadFindings(v *load.Verdict) (findings []diagnose.Finding) {
 	for i := 0; v.Diagnosis != nil && i < len(v.Diagnosis.Findings); i++ {
-		if f := v.Diagnosis.Findings[i]; f.Severity > diagnose.Info || i == 0 && f.HasCulprit() && f.Culprit == v.Culprit {
+		const large = 0.08
+		f := v.Diagnosis.Findings[i]
+		costly := v.Bottleneck == load.CPU && (f.Class == diagnose.CPU || f.Class == diagnose.GC) && f.Cost.Share >= large
+		if f.Severity > diagnose.Info || costly || i == 0 && f.HasCulprit() && f.Culprit == v.Culprit {
 			findings = append(findings, f)
 		}
 	}
@@ -212,9 +217,9 @@ func ProgressLine(p load.Progress) string {
 	full := min(int(cells*p.Elapsed/p.Length), cells)
 	state := fmt.Sprintf("%.0f of %s", p.Elapsed.Seconds(), units.Duration(p.Length))
 	switch {
-	case p.WarmingUp:
-		state = "warming up"
-	case p.Elapsed > p.Length:
+	case p.Pause != "":
+		state = p.Pause
+	case p.Elapsed > p.Length+time.Second:
 		state = "waiting for answers"
 	}
 	latency := "no answers"

@@ -25,17 +25,17 @@ type Options struct {
 // Writer renders a verdict in one format.
 type Writer func(w io.Writer, v *diagnose.Verdict, opts Options) error
 
-// Format is a Writer with its name.
-type Format struct {
+// Format is one way to write a result, such as a verdict or a comparison.
+type Format[T any] struct {
 	Name string
 	// Extension is that of a file in this format.
 	Extension string
-	Write     Writer
+	Write     func(io.Writer, T, Options) error
 }
 
 // Formats lists the formats, the default first.
-func Formats() []Format {
-	return []Format{
+func Formats() []Format[*diagnose.Verdict] {
+	return []Format[*diagnose.Verdict]{
 		{"text", ".txt", Text},
 		{"markdown", ".md", Markdown},
 		{"json", ".json", JSON},
