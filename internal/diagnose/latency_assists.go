@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 	minAssist = 10 * time.Millisecond
 	// Allocation comes in bursts if this much of it falls in so little of the time. Steady allocation has other rules.
 	burstBytes, maxBurstShare = 0.8, 0.4
+	// If most of the requests fall in that time too, it is the load that comes in bursts.
+	maxBurstRequests = 0.6
 )
 
 func findAssistBursts(c *Case) (findings []Finding) {
@@ -36,9 +39,13 @@ func findAssistBursts(c *Case) (findings []Finding) {
 		if v == nil {
 			continue
 		}
-		allocators, busy := c.assists(), burstiness(c.trace.Trace)
+		busy, requests := c.bursts()
+		if busy > maxBurstShare || requests > maxBurstRequests {
+			continue
+		}
+		allocators := c.assists()
 		top := allocators.top()
-		if top == nil || busy > maxBurstShare {
+		if top == nil {
 			continue
 		}
 		f := c.latencyFinding(v, ", in bursts in which they are made to do the collector's work")
@@ -73,19 +80,27 @@ func (c *Case) assists() sites {
 	return allocators.byFunction()
 }
 
-// burstiness returns the least share of a trace's time that has burstBytes of its allocation. It looks at tenths of a
-// second, since each cycle holds allocation back for a moment.
-func burstiness(t *evidence.Trace) float64 {
-	const window = 100 * time.Millisecond
-	windows, total := make([]int64, len(t.Heap)/int(window/evidence.HeapSlice)+1), int64(0)
-	for i, use := range t.Heap {
-		windows[i/int(window/evidence.HeapSlice)] += use.Allocated
-		total += use.Allocated
+// bursts returns the least share of the trace's time that has burstBytes of its allocation, and the share of the
+// requests that began in that time. It looks at tenths of a second, since each cycle holds allocation back for a moment.
+func (c *Case) bursts() (ofTime, ofRequests float64) {
+	const span = 100 * time.Millisecond
+	type window struct{ bytes, requests int64 }
+	var all, sum window
+	windows := make([]window, len(c.trace.Heap)/int(span/evidence.HeapSlice)+1)
+	for i, use := range c.trace.Heap {
+		windows[i/int(span/evidence.HeapSlice)].bytes += use.Allocated
+		all.bytes += use.Allocated
 	}
-	slices.Sort(windows)
+	for _, o := range c.served() {
+		for _, u := range o.Units {
+			windows[min(int(u.Start/span), len(windows)-1)].requests++
+			all.requests++
+		}
+	}
+	slices.SortFunc(windows, func(a, b window) int { return cmp.Compare(b.bytes, a.bytes) })
 	n := 0
-	for sum := int64(0); float64(sum) < burstBytes*float64(total); n++ {
-		sum += windows[len(windows)-1-n]
+	for ; float64(sum.bytes) < burstBytes*float64(all.bytes); n++ {
+		sum = window{sum.bytes + windows[n].bytes, sum.requests + windows[n].requests}
 	}
-	return ratio(time.Duration(n)*window, t.Duration)
+	return ratio(time.Duration(n)*span, c.trace.Duration), ratio(sum.requests, all.requests)
 }

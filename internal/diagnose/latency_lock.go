@@ -32,6 +32,9 @@ func findLockWaits(c *Case) (findings []Finding) {
 			continue
 		}
 		cause := v.keys[0].cause
+		if (cause == timeline.Running || cause == timeline.Syscall) && v.rare() {
+			continue
+		}
 		across := cmp.Or(map[timeline.Cause]string{
 			timeline.Running: "a long computation", timeline.Sleep: "a sleep", timeline.Timer: "a wait for a timer",
 			timeline.Network: "a network call", timeline.Syscall: "a system call",

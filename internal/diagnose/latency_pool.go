@@ -17,7 +17,7 @@ var poolQueue = Detector{
 	Summary: "requests queue for a pool of connections or workers",
 	Advice: "Make the pool larger if what is behind it can take more, or hold each place in it for less time. Give " +
 		"the wait a deadline, so that overload fails fast.",
-	SymptomOf: slices.Concat(hangs, []string{"lock-holder", "channel-backlog", "goroutine-fan-out", "upstream-wait"}),
+	SymptomOf: slices.Concat(hangs, []string{"lock-holder", "channel-backlog", "goroutine-fan-out", "upstream-wait", "timer-delay"}),
 	Run:       findPoolQueues,
 }
 
@@ -27,7 +27,7 @@ const minPoolWait = 50 * time.Millisecond
 func findPoolQueues(c *Case) (findings []Finding) {
 	for _, o := range c.served() {
 		v := o.victimsOf(minPoolWait, byPool)
-		if v == nil {
+		if v == nil || v.rare() {
 			continue
 		}
 		f := c.latencyFinding(v, fmt.Sprintf(", %s of it queueing for a pool", units.Duration(v.lost)))

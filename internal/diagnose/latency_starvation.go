@@ -34,8 +34,7 @@ func findStarvation(c *Case) (findings []Finding) {
 		v := o.victimsWhere(minStarved, func(p *followed) bool {
 			return p.spent(byScheduler) >= starvedFactor*p.spent(byRunning, byGC)
 		}, byScheduler)
-		const minShare = 0.1
-		if v == nil || v.count < minShare*float64(len(o.Units)) && !o.alarmed {
+		if v == nil || v.rare() {
 			continue
 		}
 		hogs, goroutines := c.hogs()

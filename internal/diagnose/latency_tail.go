@@ -26,8 +26,6 @@ const (
 	minTail, tailFactor = 50 * time.Millisecond, 5
 	// With more than this share late, a second attempt would too often be late as well.
 	maxTailShare = 0.3
-	// Replies that are all late at one moment show a stall, here or there, and no tail.
-	minTailEpisodes = 2
 )
 
 func findSlowTails(c *Case) (findings []Finding) {
@@ -36,7 +34,7 @@ func findSlowTails(c *Case) (findings []Finding) {
 			_, longest := p.calls()
 			return 2*longest >= p.spent(byNetwork)
 		}, byNetwork)
-		if v == nil || v.count > maxTailShare*float64(len(o.Units)) || v.episodes() < minTailEpisodes && !o.alarmed {
+		if v == nil || v.count > maxTailShare*float64(len(o.Units)) || v.episodes() < minEpisodes && !o.alarmed {
 			continue
 		}
 		key := v.keys[0]
@@ -58,22 +56,4 @@ func findSlowTails(c *Case) (findings []Finding) {
 		findings = append(findings, f)
 	}
 	return findings
-}
-
-// episodes counts the distinct moments at which the victims' longest waits ended.
-func (v *victims) episodes() (n int) {
-	const together = 20 * time.Millisecond
-	var ends []time.Duration
-	for _, p := range v.paths {
-		if d := p.delays[v.keys[0]]; d != nil {
-			ends = append(ends, d.longest.End)
-		}
-	}
-	slices.Sort(ends)
-	for i, end := range ends {
-		if i == 0 || end-ends[i-1] > together {
-			n++
-		}
-	}
-	return n
 }

@@ -32,7 +32,7 @@ const (
 func findTimerDelays(c *Case) (findings []Finding) {
 	for _, o := range c.judged() {
 		v := o.victimsOf(minTimerDelay, byTimer, bySleep)
-		if v == nil {
+		if v == nil || v.rare() && v.episodes() < minEpisodes {
 			continue
 		}
 		key := v.keys[0]

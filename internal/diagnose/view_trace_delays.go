@@ -249,6 +249,16 @@ func (c *Case) classifyLock(part *timeline.Part, hops []*timeline.Hop) delayKey 
 	return waiting
 }
 
+// telling returns the frames whose names say what a wait is for: the innermost outside the system, and the user's. Those
+// of a server's framework speak of streams and listeners whatever the request does.
+func (c *Case) telling(stack evidence.Stack) evidence.Stack {
+	frames := c.code.only(stack)
+	if len(frames) == 0 {
+		return nil
+	}
+	return append(frames[:1], slices.DeleteFunc(frames[1:], func(f evidence.Frame) bool { return c.code.ownerOf(f) != user })...)
+}
+
 func named(words *regexp.Regexp, stack evidence.Stack) bool {
 	return slices.ContainsFunc(stack, func(f evidence.Frame) bool { return words.MatchString(ShortName(f.Function)) })
 }
@@ -256,13 +266,14 @@ func named(words *regexp.Regexp, stack evidence.Stack) bool {
 // classifyTimer tells a timer that delays a unit from one that the unit exists to wait for.
 func (c *Case) classifyTimer(tl *timeline.Timeline, o *Operation, part *timeline.Part, hops []*timeline.Hop) mechanism {
 	if len(hops) == 0 {
-		own := c.code.only(part.Stack)
+		own := c.telling(part.Stack)
 		if !o.alarmed && (named(pollWords, own) || part.State == evidence.Selecting && !named(backoffWords, own[:min(len(own), 1)])) {
 			return byTimeout
 		}
 		return bySleep
 	}
-	first, asked := hops[0], slices.ContainsFunc(hops, func(h *timeline.Hop) bool { return h.Asked })
+	first := hops[0]
+	asked := first.Asked || timeline.Submits(innermost(first.Stack))
 	if steps := tl.Goroutines[part.Goroutine].Steps; len(hops) == 1 && part.Cause == timeline.Sleep &&
 		steps[0].Waker == first.Waiter && steps[0].Start >= first.Start-noticeable {
 		if first.Join && !o.Kind.Served() {
@@ -275,9 +286,11 @@ func (c *Case) classifyTimer(tl *timeline.Timeline, o *Operation, part *timeline
 	case o.alarmed:
 	case !o.Kind.Served() && (!asked || first.Join || first.Length() >= longPoll):
 		return byEvent
-	case named(batchWords, slices.Concat(waiter[:min(len(waiter), 2)], c.code.only(first.WakerStack))):
-	case named(pollWords, slices.Concat(waiter, c.code.only(first.WakerStack))) || pollWords.MatchString(o.Name):
+	case timeline.Submits(innermost(first.Stack)), named(batchWords, slices.Concat(waiter[:min(len(waiter), 2)], c.code.only(first.WakerStack))):
+	case named(pollWords, slices.Concat(c.telling(first.Stack), c.telling(first.WakerStack))) || pollWords.MatchString(ShortName(o.Name)):
 		return byEvent
+	case part.State == evidence.Born && first.State != evidence.OnCond && first.Length() < longPoll:
+		// News comes on a ticker. A timer that fires once was set for those who wait.
 	case !asked && (first.Length() >= longPoll || first.State != evidence.Receiving):
 		// A long poll must be able to give up, so it waits in a select or on a condition.
 		return byEvent

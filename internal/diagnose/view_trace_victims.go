@@ -88,6 +88,12 @@ func (v *victims) example() (*followed, *delay) {
 // most reports whether the victims are the rule rather than the exception.
 func (v *victims) most() bool { return 2*v.count >= float64(len(v.Units)) }
 
+// rare reports whether the victims are so few that a stall of the machine, which a trace can't see, would explain them.
+func (v *victims) rare() bool {
+	const share = 0.05
+	return !v.alarmed && v.count < share*float64(len(v.Units))
+}
+
 // subject starts a title, as in "12 requests in shop.search take 312 ms".
 func (v *victims) subject() string {
 	n := int(v.count + 0.5)
@@ -213,4 +219,25 @@ func (c *Case) usual(o *Operation) time.Duration {
 		}
 	}
 	return o.Quantile(0.5)
+}
+
+// Waits that are all late at one moment show a stall, here or elsewhere, and no habit.
+const minEpisodes = 2
+
+// episodes counts the distinct moments at which the victims' longest waits ended.
+func (v *victims) episodes() (n int) {
+	const together = 20 * time.Millisecond
+	var ends []time.Duration
+	for _, p := range v.paths {
+		if d := p.delays[v.keys[0]]; d != nil {
+			ends = append(ends, d.longest.End)
+		}
+	}
+	slices.Sort(ends)
+	for i, end := range ends {
+		if i == 0 || end-ends[i-1] > together {
+			n++
+		}
+	}
+	return n
 }

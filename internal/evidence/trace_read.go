@@ -60,6 +60,8 @@ type liveGoroutine struct {
 	// assist is where it began the mark assist that it is in.
 	assist    StackID
 	assisting bool
+	// retrying says that it has made no system call since its last wait, which was for the network.
+	retrying bool
 	// marks says in which way it marks, if it is one of the collector's workers.
 	marks   string
 	started time.Duration
@@ -218,9 +220,10 @@ func (r *traceReader) transition(e *trace.Event, change *trace.StateTransition) 
 		}
 	case from == trace.GoSyscall:
 		g.last().Ready = r.now
-		if n := len(g.Steps); to == trace.GoRunning && n > 1 && r.Sites[g.Steps[n-2].Site].State == OnNetwork {
+		if n := len(g.Steps); to == trace.GoRunning && g.retrying && n > 1 && r.Sites[g.Steps[n-2].Site].State == OnNetwork {
 			r.dropAttempt(g)
 		}
+		g.retrying = false
 	case from == trace.GoRunnable:
 		r.dequeue(g)
 	}
@@ -286,7 +289,7 @@ func (r *traceReader) stop(g *liveGoroutine, to trace.GoState, change *trace.Sta
 		if state, known = statesByReason[change.Reason]; !known {
 			state = Parked
 		}
-		if state == OnNetwork {
+		if g.retrying = state == OnNetwork; g.retrying {
 			r.dropAttempt(g)
 		}
 	default:

@@ -122,9 +122,12 @@ func (u Unit) step(span float64, n int) float64 {
 	}
 	power := math.Pow(10, math.Floor(math.Log10(least)))
 	for _, factor := range []float64{1, 2, 5} {
-		if factor*power >= least {
+		if factor*power >= least*0.999 && (u != Bytes || power < 1000) {
 			return factor * power * scale
 		}
+	}
+	if u == Bytes && power >= 100 {
+		return units.KB * scale
 	}
 	return 10 * power * scale
 }

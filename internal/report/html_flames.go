@@ -198,7 +198,7 @@ func (d *document) pathFlame() *page.Flame {
 					names = append(append(names, "["+h.Doing()+"]"), d.telling(h.Stack)...)
 				}
 			}
-			f.Add(append(names, cmp.Or(o.Name, "[no handler seen]")), spent.Seconds())
+			f.Add(slices.Compact(append(names, cmp.Or(o.Name, "[no handler seen]"))), spent.Seconds())
 		}
 	}
 	return f

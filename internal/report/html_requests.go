@@ -18,7 +18,7 @@ import (
 const (
 	maxWaterfalls, maxLanes, maxBars = 3, 12, 150
 	// A bar with less than this share of the width would not show.
-	thinnest = 0.001
+	thinnest = 0.003
 	// maxDetail is how many frames a bar tells of.
 	maxDetail = 12
 )
@@ -80,7 +80,9 @@ func (d *document) stretches(path *timeline.Path) (all []stretch) {
 	latest, seen := map[int32]int{}, map[*timeline.Hop]bool{}
 	add := func(s stretch) {
 		if i, ok := latest[s.goroutine]; ok {
-			if p := &all[i]; p.doing == s.doing && p.waker == s.waker && s.Start-p.End <= gap && d.Line(p.stack) == d.Line(s.stack) && s.paint != page.Network && s.waker == evidence.NoWaker {
+			// Each call, and each wait for another goroutine, keeps a bar of its own.
+			apart := s.paint == page.Network || s.paint == page.Waiting
+			if p := &all[i]; !apart && p.doing == s.doing && s.Start-p.End <= gap && d.Line(p.stack) == d.Line(s.stack) {
 				p.End = s.End
 				return
 			}
@@ -122,9 +124,13 @@ func (d *document) waterfall(id string, path *timeline.Path) page.Waterfall {
 		ID: id, Length: path.Length().Seconds(), Title: "Where " + units.Duration(path.Length()) + " went",
 		Caption: "The solid bars are the critical path, and add up to the whole",
 	}
+	own := ""
 	for _, o := range d.Operations {
 		if slices.Contains(o.Units, path.Unit) {
-			w.Title = fmt.Sprintf("One %s of %s: %s", o.Kind.Noun(), cmp.Or(map[bool]string{true: "an unknown handler"}[o.Name == ""], o.Title()), units.Duration(path.Length()))
+			if own = "an unknown handler"; o.Name != "" {
+				own = o.Title()
+			}
+			w.Title = fmt.Sprintf("One %s of %s: %s", o.Kind.Noun(), own, units.Duration(path.Length()))
 		}
 	}
 	all := d.stretches(path)
@@ -136,6 +142,7 @@ func (d *document) waterfall(id string, path *timeline.Path) page.Waterfall {
 		name := cmp.Or(diagnose.ShortName(d.Timeline.Entry(g)), "goroutine")
 		w.Lanes = append(w.Lanes, page.Lane{Name: name, Note: fmt.Sprint("goroutine ", d.Timeline.Goroutines[g].ID)})
 	}
+	w.Lanes[0].Name = cmp.Or(own, w.Lanes[0].Name)
 	for _, s := range all {
 		lane := slices.Index(lanes, s.goroutine)
 		if lane < 0 {

@@ -188,7 +188,7 @@ func (d *document) collector() page.Section {
 	line := func(name string, y func(*evidence.GCCycle) float64) page.Series {
 		series := page.Series{Name: name, Limit: name == "goal"}
 		for i := range cycles {
-			series.Points = append(series.Points, page.Point{X: cycles[i].At.Seconds(), Y: y(&cycles[i])})
+			series.Points = append(series.Points, page.Point{X: (cycles[i].At - cycles[0].At).Seconds(), Y: y(&cycles[i])})
 		}
 		return series
 	}
@@ -196,6 +196,7 @@ func (d *document) collector() page.Section {
 		return page.Chart{Title: title, X: page.Seconds, Y: unit, Series: series}
 	}
 	if len(cycles) > 2 {
+		s.Intro = "Time counts from the first cycle."
 		s.Blocks = append(s.Blocks, page.Grid{
 			chart("Heap", page.Bytes,
 				line("live", func(c *evidence.GCCycle) float64 { return float64(c.Live) }),
@@ -225,7 +226,7 @@ func longestCycles(cycles []evidence.GCCycle) page.Table {
 	longest := slices.Clone(cycles)
 	slices.SortStableFunc(longest, func(a, b evidence.GCCycle) int { return cmp.Compare(b.Mark, a.Mark) })
 	for _, c := range longest[:min(len(longest), shown)] {
-		t.Rows = append(t.Rows, page.Row(fmt.Sprint(c.Number), units.Duration(c.At), units.Duration(c.Mark), units.Duration(c.SweepPause+c.MarkPause),
+		t.Rows = append(t.Rows, page.Row(fmt.Sprint(c.Number), units.Duration(c.At-cycles[0].At), units.Duration(c.Mark), units.Duration(c.SweepPause+c.MarkPause),
 			units.Duration(c.AssistCPU), units.Bytes(float64(c.HeapStart)), units.Bytes(float64(c.Live))))
 	}
 	return t

@@ -65,7 +65,7 @@ func markdownFinding(b *strings.Builder, f *diagnose.Finding, first bool) {
 	fmt.Fprintf(b, "**Advice.** %s\n\n", Prose(f.Advice))
 	var commands []string
 	if f.Command != "" {
-		commands = append(commands, "# the same in pprof", Plain(f.Command))
+		commands = append(commands, map[bool]string{false: "# the same in pprof", true: "# the whole trace"}[strings.HasPrefix(f.Command, "go tool trace")], Plain(f.Command))
 	}
 	if f.Collect != "" {
 		commands = append(commands, "# what would tell more", Plain(f.Collect))

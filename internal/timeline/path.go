@@ -64,7 +64,8 @@ type Hop struct {
 	Stack, WakerStack evidence.Stack
 	// Lock says that the wait is for a mutex, and Join that it is for a WaitGroup.
 	Lock, Join bool
-	// Asked says that the waiter, or the unit's goroutine, had handed work to the waker.
+	// Asked says that the waiter, or the unit's goroutine, had handed work to the waker, or that this holds of a
+	// wait further along.
 	Asked bool
 	// Peer says that the waker was serving a unit of its own.
 	Peer bool
@@ -272,6 +273,9 @@ func (w walk) relate(h *Hop, woken time.Duration) {
 	}
 	if _, h.Asked = w.asked(h.Waiter, h.Waker, since); !h.Asked && h.Waiter != w.path.Goroutine {
 		_, h.Asked = w.asked(w.path.Goroutine, h.Waker, since)
+	}
+	for outer := h.Via; h.Asked && outer != nil; outer = outer.Via {
+		outer.Asked = true
 	}
 	// Those who are woken together, as by one batch, have not queued behind each other.
 	times := w.handoversBy(h.Waker)

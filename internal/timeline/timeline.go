@@ -3,6 +3,7 @@
 package timeline
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"sort"
@@ -28,6 +29,8 @@ type Timeline struct {
 type traits struct {
 	// own is the innermost function that is not the system's, and entry the outermost function of all.
 	own, entry string
+	// starts says that entry is only a starter, since the stack has nothing else.
+	starts bool
 	// handler is the function that serves the request, and depth how many frames lie outside it.
 	handler string
 	depth   int
@@ -59,12 +62,15 @@ var (
 	streams = []string{
 		"net/http.(*response).Flush", "net/http.(*response).Hijack", "net/http.(*http2responseWriter).Flush",
 		"golang.org/x/net/http2.(*responseWriter).Flush", "google.golang.org/grpc.(*Server).processStreamingRPC",
+		"google.golang.org/grpc.(*GenericServerStream[",
 	}
 	locks      = []string{"sync.(*Mutex).", "sync.(*RWMutex).", "internal/sync.(*Mutex).", "internal/poll.(*fdMutex)."}
 	waitGroups = []string{"sync.(*WaitGroup).Wait"}
 	writes     = []string{"internal/poll.(*FD).Write", "internal/poll.(*FD).Fsync"}
 	accepts    = []string{"internal/poll.(*FD).Accept"}
 
+	// starter matches a function that only runs another on a goroutine of its own.
+	starter = regexp.MustCompile(`^(sync\.\(\*WaitGroup\)|golang\.org/x/sync/errgroup\.\(\*Group\))\.\w+\.func1$`)
 	// dispatcher matches a function that calls a handler: net/http's and any router's, gin's, echo's, or generated gRPC code.
 	dispatcher = regexp.MustCompile(`(^net/http\..*|(Router|Mux)\))\.ServeHTTP$|gin\.\(\*Context\)\.Next$|echo.*\.add\.func1$|\._\w+_Handler(\.func1)?$`)
 )
@@ -129,8 +135,8 @@ func (tl *Timeline) study(stack evidence.Stack) traits {
 		waitGroups: passes(stack, waitGroups), writes: passes(stack, writes), accepts: passes(stack, accepts),
 	}
 	for i, f := range slices.Backward(stack) {
-		if t.entry == "" {
-			t.entry = f.Function
+		if t.entry == "" || t.starts {
+			t.entry, t.starts = f.Function, starter.MatchString(f.Function)
 		}
 		if f.Function == "net/http.(*conn).serve" && i > 0 {
 			t.phase = phaseOf(stack[i-1].Function)
@@ -184,12 +190,14 @@ func stepsBefore(steps []evidence.Step, t time.Duration) int {
 func (tl *Timeline) Entry(g int32) string {
 	const tries = 8
 	steps := tl.Goroutines[g].Steps
+	entry := ""
 	for i := range steps[:min(len(steps), tries)] {
-		if entry := tl.traitsOf(&steps[i]).entry; entry != "" {
-			return entry
+		t := tl.traitsOf(&steps[i])
+		if entry = cmp.Or(t.entry, entry); t.entry != "" && !t.starts {
+			break
 		}
 	}
-	return ""
+	return entry
 }
 
 // shared returns the outer frames that two stacks have in common, as they stand in b.

@@ -287,3 +287,39 @@ func TestTheWallClockProfileHasTimeOffTheCPU(t *testing.T) {
 		t.Errorf("got %v", p)
 	}
 }
+
+type client struct{ calls chan chan struct{} }
+
+func (c client) serve() {
+	for reply := range c.calls {
+		onTimer()
+		close(reply)
+	}
+}
+
+func (c client) fetch() {
+	reply := make(chan struct{})
+	c.calls <- reply
+	<-reply
+}
+
+func fetchAll(c client, done chan struct{}) {
+	for range 5 {
+		c.fetch()
+	}
+	close(done)
+}
+
+func TestAWaitForAReplyIsNotIdleness(t *testing.T) {
+	c := client{make(chan chan struct{})}
+	defer close(c.calls)
+	go c.serve()
+	tl := record(t, func() {
+		done := make(chan struct{})
+		go fetchAll(c, done)
+		<-done
+	})
+	if o := operation(t, tl.Operations(Selection{}), Turn, ".fetchAll"); o.Total() < 4*nap {
+		t.Errorf("got %v", o.Units)
+	}
+}

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/culprit-go/culprit/internal/evidence"
@@ -18,9 +19,23 @@ func (f *finder) turns(g int32) {
 	if entry == "testing.tRunner" && loop != "" {
 		name = loop
 	}
+	if !life.Alive && !f.comesBack(life) {
+		loop = ""
+	}
+	// One visit can mislead, as when the other goroutine had not yet begun to wait, so a site goes by its first few.
+	const visits = 9
+	votes := map[uint32]struct{ cast, idle int }{}
+	for i := range steps {
+		if v := votes[steps[i].Site]; v.cast < visits && f.Sites[steps[i].Site].State.Waits() {
+			if v.cast++; f.idle(g, i, entry, loop) {
+				v.idle++
+			}
+			votes[steps[i].Site] = v
+		}
+	}
 	rests := false
 	stretches := between(steps, func(i int) bool {
-		idle := f.idle(g, i, entry, loop)
+		idle := 2*votes[steps[i].Site].idle > votes[steps[i].Site].cast
 		rests = rests || idle
 		return idle
 	})
@@ -37,6 +52,20 @@ func (f *finder) turns(g int32) {
 	for _, in := range stretches {
 		f.add(Turn, name, Unit{in, g})
 	}
+}
+
+// comesBack reports whether a goroutine ever waits at the same place twice.
+func (tl *Timeline) comesBack(g *evidence.TracedGoroutine) bool {
+	seen := map[uint32]bool{}
+	for i := range g.Steps {
+		if s := &g.Steps[i]; tl.state(s).Waits() {
+			if seen[s.Site] {
+				return true
+			}
+			seen[s.Site] = true
+		}
+	}
+	return false
 }
 
 // loopOf returns the innermost function of its own that a goroutine never leaves.
@@ -70,9 +99,9 @@ func (tl *Timeline) idle(g int32, i int, entry, loop string) bool {
 	case evidence.Parked:
 		return s.Ready-s.Start > 0 && s.Start == 0 && tl.Goroutines[g].ID != 1
 	case evidence.Sleeping:
-		return t.own == entry || t.own == loop
+		return t.own == entry || t.own == loop && loop != ""
 	case evidence.OnNetwork:
-		return t.accepts || t.own == entry || t.own == loop
+		return t.accepts || t.own == entry || t.own == loop && loop != ""
 	case evidence.OnSync:
 		return t.waitGroups && t.own == entry
 	case evidence.Receiving, evidence.Selecting, evidence.OnCond:
@@ -100,8 +129,18 @@ func (tl *Timeline) awaitsReply(g int32, i int) bool {
 		return false
 	}
 	asked, ok := tl.asked(g, s.Waker, evidence.Interval{Start: steps[since].Start, End: s.Ready})
-	return ok && len(shared(tl.Stacks[asked], tl.stackOf(s))) > 1 && tl.near(asked, s)
+	// A client's goroutine that has only just been started finds its first call waiting, and needs no waking.
+	if other := tl.Goroutines[s.Waker]; ok && other.Alive && other.Steps[0].Waker == g && other.Steps[0].WakerStack == asked {
+		return true
+	}
+	return ok && len(shared(tl.Stacks[asked], tl.stackOf(s))) > 1 && tl.near(asked, s) || Submits(tl.traitsOf(s).own)
 }
+
+var submitWords = regexp.MustCompile(`(?i)\)\.(do|call|exec|query|submit|write|put|send|append|enqueue|produce|publish|insert|save|store|commit)((?-i)[A-Z]\w*)?$`)
+
+// Submits reports whether a method is named as one that hands work over. A send into a buffer, or an append under a
+// lock, leaves nothing in a trace, so the name is then the only sign that its wait is for an answer.
+func Submits(method string) bool { return submitWords.MatchString(method) }
 
 // near reports whether a stack is in the function in which a step waits, or in a sibling with the same caller.
 func (tl *Timeline) near(stack evidence.StackID, s *evidence.Step) bool {
@@ -118,7 +157,7 @@ func receiver(function string) string { return function[:strings.LastIndexByte(f
 // clients are where a library waits for a reply that another of its goroutines reads.
 var clients = []string{"net/http.(*Client).", "net/http.(*Transport).", "google.golang.org/grpc.invoke", "net/rpc.(*Client).Call", "database/sql.(*DB).conn"}
 
-// asked returns where one goroutine handed work to another within an interval: by creating it, by waking it, or by a
+// asked returns where one goroutine last handed work to another within an interval: by creating it, by waking it, or by a
 // send that the other took.
 func (tl *Timeline) asked(asker, other int32, in evidence.Interval) (at evidence.StackID, ok bool) {
 	const mostSteps = 2000
@@ -126,8 +165,11 @@ func (tl *Timeline) asked(asker, other int32, in evidence.Interval) (at evidence
 	first := max(stepsBefore(steps, in.Start)-1, 0)
 	for i := first; i < min(len(steps), first+mostSteps) && steps[i].Start < in.End; i++ {
 		if s := &steps[i]; s.Waker == asker && s.Ready >= in.Start && s.Ready <= in.End && !tl.traitsOf(s).locks {
-			return s.WakerStack, true
+			at, ok = s.WakerStack, true
 		}
+	}
+	if ok {
+		return at, true
 	}
 	own := tl.during(asker, in)
 	for i := max(len(own)-mostSteps, 0); i < len(own); i++ {

@@ -74,7 +74,9 @@ type finder struct {
 	Selection
 	// matches says for each stack whether it has the selected function.
 	matches []bool
-	found   map[operationKey]*Operation
+	// streaming has the gRPC handlers that are anywhere seen to use a stream.
+	streaming map[string]bool
+	found     map[operationKey]*Operation
 	// program is the life of a main goroutine that has no loop. It is the work only where nothing is served.
 	program Unit
 }
@@ -88,6 +90,12 @@ type operationKey struct {
 // A goroutine's tasks and regions come before its requests, and those before the turns of its loop.
 func (tl *Timeline) Operations(sel Selection) []*Operation {
 	f := &finder{Timeline: tl, Selection: sel, found: map[operationKey]*Operation{}}
+	f.streaming = map[string]bool{}
+	for _, t := range tl.traits {
+		if t.streams && t.handler != "" && strings.HasPrefix(t.entry, "google.golang.org/grpc.") {
+			f.streaming[t.handler] = true
+		}
+	}
 	if sel.Function != "" {
 		for _, stack := range tl.Stacks {
 			f.matches = append(f.matches, slices.ContainsFunc(stack, func(frame evidence.Frame) bool {
@@ -138,16 +146,13 @@ func (f *finder) add(kind Kind, name string, u Unit) {
 		if t.observer && site.State.Waits() && t.entry != "main.main" || flushed && site.State.Waits() && !t.streams && f.Selection == (Selection{}) {
 			return
 		}
-		if t.streams && strings.HasPrefix(t.entry, "google.golang.org/grpc.") {
-			return
-		}
 		flushed = flushed || t.streams
 		selected = selected || f.matches[site.Stack]
 		if kind == Request && t.depth > depth {
 			name, depth = t.handler, t.depth
 		}
 	}
-	if selected {
+	if selected && (!f.streaming[name] || f.Selection != (Selection{})) {
 		f.file(operationKey{kind, name}, u)
 	}
 }
