@@ -32,6 +32,9 @@ func findHotSpots(c *Case) []Finding {
 	everything := func(*cpuSample) bool { return true }
 	lines := c.cpu.where(everything)
 	before := c.cpu.baseline.where(everything)
+	if lines.at(evidence.Frame{}) >= (1-mentionShare)*c.cpu.total {
+		return one(c.cpu.withoutUserCode())
+	}
 	var findings []Finding
 	for i, s := range lines.byFunction().ranked() {
 		if i >= maxHotSpots || i > 0 && s.value < mentionShare*c.cpu.total {
@@ -49,9 +52,6 @@ func findHotSpots(c *Case) []Finding {
 			c.cpu.judgeRise(&f, s.value, before.inFunction(name))
 		}
 		findings = append(findings, f)
-	}
-	if len(findings) == 0 {
-		return one(c.cpu.withoutUserCode())
 	}
 	return findings
 }
@@ -81,16 +81,24 @@ func (v *cpuView) describeWork(function string) string {
 	return ShortName(function)
 }
 
-// withoutUserCode describes a profile in which no sample leads to the user's code.
+// withoutUserCode describes a profile in which hardly a sample leads to the user's code.
 func (v *cpuView) withoutUserCode() Finding {
-	leaves := sites{}
+	leaves, kernel := sites{}, 0.0
 	for _, s := range v.samples {
 		leaves.add(evidence.Frame{Function: s.stack[0].Function}, nil, s.cost)
+		if s.stack[0].File == "[kernel]" {
+			kernel += s.cost
+		}
 	}
-	f := v.finding(nil, v.total, false, "the runtime and the standard library")
-	f.Advice = "No sample leads to your code. If the stacks are missing, record with call graphs (perf record -g)."
-	if top := leaves.top(); top != nil {
-		f.note("The busiest function is %s, with %s.", top.frame.Function, units.Percent(top.value/v.total))
+	elsewhere := v.where(func(s *cpuSample) bool { return s.culprit.Function == "" }).total()
+	f := v.finding(nil, elsewhere, false, "the runtime and the standard library")
+	f.Advice = "Hardly a sample leads to your code. If the stacks are missing, record with call graphs (perf record -g)."
+	if 2*kernel >= v.total {
+		f.Title = v.describe(kernel) + " goes to the kernel"
+		f.Collect = "strace -c -f -p PID"
+	}
+	for _, leaf := range leaves.ranked()[:min(len(leaves.ranked()), maxHotSpots)] {
+		f.note("%s is in %s itself.", units.Percent(leaf.value/v.total), leaf.frame.Function)
 	}
 	return f
 }

@@ -47,6 +47,7 @@ func TestCPUVerdicts(t *testing.T) {
 			inputs: []string{cpuProfile(busy(1, "crypto/rsa.SignPSS crypto/tls.(*Conn).serverHandshake net/http.(*conn).serve"))},
 			rule:   "tls-handshakes", says: "load balancer",
 		},
+		{name: "nothing of the user's", inputs: []string{cpuProfile(busy(1, "runtime.memmove"), busy(0.01, compute))}, says: "99% is in runtime.memmove"},
 		{name: "the profiler itself", inputs: []string{cpuProfile(busy(1, "compress/flate.NewWriter runtime/pprof.profileWriter"), busy(0.1, compute))}},
 		{
 			name: "strace of small writes", rule: "small-writes", says: "does not show who",

@@ -34,7 +34,7 @@ func findWaitGroupDeadlocks(c *Case) []Finding {
 		f := c.dump.finding(members, grade(true, c.dump.stuck(members) || members.size() >= graveQueue), "")
 		switch {
 		case len(children) == 0 && !c.othersAtWork(members):
-			f.Title = fmt.Sprintf("%s for a WaitGroup that nobody is left to finish", members.does("waits", "wait"))
+			f.Title = fmt.Sprintf("Deadlock: %s for a WaitGroup that nobody is left to finish", members.does("waits", "wait"))
 			f.note("No goroutine that they started is still alive.")
 		case len(children) > 0 && len(senders) == len(children):
 			f.Title = fmt.Sprintf("Deadlock: %s for workers that are blocked sending their results", members.does("waits", "wait"))

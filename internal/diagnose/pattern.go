@@ -175,7 +175,7 @@ func (p *pattern) findInHeap(c *Case) []Finding {
 	}
 	form, _ := p.heaviest(claim)
 	f := Finding{
-		Severity:  grade(p.share == wasteShare && c.heap.rate(bytes) >= heavyAllocation, false),
+		Severity:  grade(c.gc.costly && 2*bytes >= total || p.share == wasteShare && c.heap.rate(bytes) >= heavyAllocation, false),
 		Title:     fmt.Sprintf("%s goes to %s", c.heap.describeAllocated(bytes), form.what),
 		Advice:    form.advice,
 		Cost:      c.heap.allocationCost(bytes),

@@ -229,7 +229,7 @@ func (v *cpuView) finding(found sites, cost float64, fault bool, what string) Fi
 
 func (v *cpuView) overall() string {
 	if v.duration == 0 {
-		return "the samples; it does not say how busy the process was"
+		return "samples that do not say how busy the process was"
 	}
 	return fmt.Sprintf("%s of CPU in %s", units.Duration(time.Duration(v.total)), units.Duration(v.duration))
 }

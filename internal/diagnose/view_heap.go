@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/culprit-go/culprit/internal/evidence"
@@ -148,10 +149,15 @@ func memoryCost(bytes, of float64) Cost {
 
 func (v *heapView) command(function, column string, base *heapSnapshot) string {
 	flags := []string{"-sample_index=" + column}
-	if base != nil && base.Pprof {
+	origin := v.last.Origin
+	switch {
+	case base == nil || !base.Pprof:
+	case base.Path == origin.Path && !strings.Contains(origin.Path, "?"):
+		origin.Path += "?seconds=10" // a live service works out the difference itself
+	default:
 		flags = append(flags, "-diff_base="+pathWord(base.Path))
 	}
-	return pprofCommand(v.last.Origin, function, flags...)
+	return pprofCommand(origin, function, flags...)
 }
 
 func (v *heapView) allocationCommand(function string) string {
