@@ -150,8 +150,8 @@ func (c *Case) contentionInProfile(kind evidence.Kind) []Finding {
 	f.blame(top)
 	f.Command = pprofCommand(d.last.Origin, top.frame.Function, "-sample_index=delay")
 	if kind == evidence.Mutex {
-		f.note("This function holds the lock; the line is where it lets go. It causes %s of all lock waiting, %s a time.",
-			units.Percent(top.value/d.total.total()), units.Duration(mean))
+		f.note("The holder lets go in %s, and causes %s of all lock waiting, %s a time.",
+			At(top.frame), units.Percent(top.value/d.total.total()), units.Duration(mean))
 	} else {
 		f.Title += " whose holder is unknown"
 		f.note("A block profile names those who wait, here for %s a time, and not the holder.", units.Duration(mean))
