@@ -27,7 +27,7 @@ func BenchmarkList(b *testing.B) {
 	root, program := b.TempDir(), filepath.Join(b.TempDir(), "culprit")
 	must(exec.Command("go", "build", "-C", "../..", "-o", program, "./cmd/culprit").Output())
 	b.Setenv("XDG_CACHE_HOME", b.TempDir())
-	rec := must(culprit.Start(culprit.Config{Dir: b.TempDir(), Window: 100 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}))
+	rec := must(culprit.Start(culprit.Config{Dir: b.TempDir(), NoTrace: true, Window: 100 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}))
 	in := must(culprit.ReadIncident(must(rec.Capture(b.Context(), ""))))
 	rec.Close()
 	manifest := must(os.ReadFile(filepath.Join(in.Dir, "incident.json")))
