@@ -41,8 +41,11 @@ func findBreakdowns(c *Case) (findings []Finding) {
 		}
 		f := c.breakdown(o)
 		f.Cost.Share = mentionShare / float64(len(findings)+1)
-		if alone || c.trace.selected {
-			f.Cost.Share++
+		switch {
+		case c.trace.selected || alone && o.Typical.Mean >= noticeable:
+			f.Cost.Share++ // it is what a trace is taken for
+		case o.Typical.Mean < noticeable:
+			f.Cost.Share *= ratio(o.Typical.Mean, noticeable)
 		}
 		if findings = append(findings, f); len(findings) == maxBreakdowns {
 			break

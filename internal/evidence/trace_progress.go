@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"io"
+	"runtime/debug"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -15,6 +16,11 @@ func (l *Loader) trace(src source, in io.Reader, out *batch) error {
 	size := int64(-1)
 	if src.file != nil {
 		size = src.file.Size()
+	}
+	if size >= quickTrace {
+		// The trace is most of the heap from here on. Its steps have no pointers, so further cycles cost little.
+		const gcPercent = 50
+		debug.SetGCPercent(gcPercent)
 	}
 	if l.progress == nil || 0 <= size && size < quickTrace {
 		return readTrace(in, out)
