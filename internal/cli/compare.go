@@ -35,13 +35,13 @@ inputs can't settle.`,
 		Example: `  culprit compare before after
   culprit compare before after -o change.html          with a differential flame graph
   culprit compare main.txt branch.txt --fail-on time=10% --format markdown
-  culprit compare before after --fail-on cpu=5%,p99=20%,errors`,
+  culprit compare before after --fail-on cpu=10%,p99,errors`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	registerFormat(cmd, &f.output, report.CompareFormats(), "by the extension of -o, else text")
 	flags.StringVarP(&f.output.file, "output", "o", "", "write the report to `FILE`")
-	flags.StringSliceVar(&f.failOn, "fail-on", nil, "exit with 1 on this `CONDITION`: regression, a metric as in cpu or p99=20%, or a new warning or critical")
+	flags.StringSliceVar(&f.failOn, "fail-on", nil, "exit with 1 on this `CONDITION`: regression, a metric as in p99 or cpu=10%, or a new warning or critical")
 	flags.StringVar(&f.module, "module", "", "the `PATH` of your module (default: from the evidence, else a guess)")
 	flags.StringVar(&f.source, "source", "", "the source `DIR` of the later side")
 	return cmd

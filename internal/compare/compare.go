@@ -109,19 +109,32 @@ func (r *Report) With(o Outcome) []Metric {
 	return slices.DeleteFunc(slices.Clone(r.Metrics), func(m Metric) bool { return m.Outcome != o })
 }
 
-// Verdict is "better", "worse", "mixed", "no difference" or "noise unknown".
+// NewCritical returns the rules of the critical findings that came, and are not merely one that went in a new place.
+func (r *Report) NewCritical() (rules []string) {
+	for _, f := range r.Came {
+		moved := slices.ContainsFunc(r.Went, func(g diagnose.Finding) bool { return g.Rule == f.Rule })
+		if f.Severity == diagnose.Critical && !moved && !slices.Contains(rules, f.Rule) {
+			rules = append(rules, f.Rule)
+		}
+	}
+	return rules
+}
+
+// Verdict is "better", "worse", "mixed", "no difference" or "noise unknown". Where the noise is known, a new critical
+// finding counts as worse.
 func (r *Report) Verdict() string {
-	switch better, worse := len(r.With(Better)) > 0, len(r.With(Worse)) > 0; {
+	if len(r.With(Untold)) == len(r.Metrics) {
+		return Untold.String()
+	}
+	switch better, worse := len(r.With(Better)) > 0, len(r.With(Worse))+len(r.NewCritical()) > 0; {
 	case better && worse:
 		return "mixed"
 	case better:
 		return Better.String()
 	case worse:
 		return Worse.String()
-	case len(r.With(Same)) > 0:
-		return Same.String()
 	}
-	return Untold.String()
+	return Same.String()
 }
 
 // noteDoubts points out a large change that noise hides, so that "no difference" is not taken for proof of none.

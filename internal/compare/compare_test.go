@@ -212,6 +212,17 @@ func TestProfiles(t *testing.T) {
 	}
 }
 
+func TestNewCriticalFindingIsNoImprovement(t *testing.T) {
+	stuck := []diagnose.Finding{{Rule: "lock-holder", Severity: diagnose.Critical}}
+	r := Report{Metrics: []Metric{{Outcome: Better}}, Came: stuck}
+	if r.Verdict() != "mixed" {
+		t.Errorf("less CPU because it is stuck: %s", r.Verdict())
+	}
+	if r.Went = stuck; r.Verdict() != "better" {
+		t.Errorf("the same fault in a renamed function: %s", r.Verdict())
+	}
+}
+
 func TestIncidents(t *testing.T) {
 	const dir = "../evidence/testdata/incident-v1"
 	before, after := open(t, dir), open(t, dir)

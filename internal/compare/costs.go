@@ -162,7 +162,11 @@ func goroutineSide(set *evidence.Set) *Side {
 	}
 	s := &Side{set: set, quantum: 1}
 	for _, g := range all[len(all)-1].Groups {
-		s.Stacks = append(s.Stacks, Weighted{g.Stack, float64(g.Count)})
+		stack := g.Stack
+		if g.Creator.Function != "" { // it is to blame for a goroutine that runs only the system's code
+			stack = append(slices.Clone(stack), g.Creator)
+		}
+		s.Stacks = append(s.Stacks, Weighted{stack, float64(g.Count)})
 	}
 	return s
 }

@@ -3,8 +3,10 @@ package compare
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/culprit-go/culprit/internal/evidence"
@@ -62,7 +64,11 @@ func Open(ctx context.Context, path string, opts evidence.Options) (*Input, erro
 	}
 	in.set, in.Kind = loader.Set(), Profiles
 	if in.Problems = in.set.Problems; in.set.Kinds() == 0 && len(in.Problems) > 0 {
-		return nil, fmt.Errorf("%s: %w", in.Problems[0].Path, in.Problems[0].Err)
+		p, also := in.Problems[0], "; compare also takes a stored load run, or the output of go test -bench"
+		if errors.Is(p.Err, fs.ErrNotExist) || errors.Is(p.Err, fs.ErrPermission) {
+			also = ""
+		}
+		return nil, fmt.Errorf("%s: %w%s", p.Path, p.Err, also)
 	}
 	if in.set.Incident != nil {
 		in.Kind = Incidents

@@ -104,6 +104,9 @@ func (r *Report) runs(ctx context.Context, before, after *load.Run, opts diagnos
 	r.flagMismatches(before, after, a, b)
 	r.limits(before, after)
 	for _, p := range percentiles {
+		// Latency drifts mostly with what else the machine does, and a long run has seen some of that among its own blocks.
+		const usualSeconds, leastShare = 10, 0.5
+		p.drift *= min(max(math.Sqrt(usualSeconds/min(a.Seconds, b.Seconds)), leastShare), 1)
 		latency := func(o *load.Outcome) estimate {
 			var series []load.Histogram
 			for _, s := range o.Stages {

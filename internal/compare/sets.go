@@ -168,9 +168,9 @@ func (r *Report) addTotals(before, after *evidence.Set, module string) {
 		kind   evidence.Kind
 		column string
 	}{
-		{Metric{Key: "alloc", Name: "allocated in all", Unit: Bytes}, evidence.Heap, "alloc_space"},
-		{Metric{Key: "blocking", Name: "lock wait in all", Unit: Seconds}, evidence.Mutex, "delay"},
-		{Metric{Key: "blocking", Name: "blocked time in all", Unit: Seconds}, evidence.Block, "delay"},
+		{Metric{Key: "alloc", Name: "total allocation", Unit: Bytes}, evidence.Heap, "alloc_space"},
+		{Metric{Key: "blocking", Name: "total lock wait", Unit: Seconds}, evidence.Mutex, "delay"},
+		{Metric{Key: "blocking", Name: "total blocked time", Unit: Seconds}, evidence.Block, "delay"},
 	} {
 		a, b := lastSide(before, c.kind, c.column), lastSide(after, c.kind, c.column)
 		if a == nil || b == nil || len(a.Stacks)+len(b.Stacks) == 0 {
@@ -179,7 +179,7 @@ func (r *Report) addTotals(before, after *evidence.Set, module string) {
 		c.Before, c.After = a.total(), b.total()
 		r.Metrics = append(r.Metrics, c.Metric)
 		r.addCost(Cost{Name: c.Name, Unit: c.Unit}, module, a, b)
-		const note = `What is counted "in all" also grows with how long each process had run.`
+		const note = "A total also grows with how long each process had run."
 		if !slices.Contains(r.Notes, note) {
 			r.Notes = append(r.Notes, note)
 		}

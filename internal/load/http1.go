@@ -21,8 +21,8 @@ const (
 	staleAfter = 500 * time.Millisecond
 )
 
-// direct sends HTTP/1.1 on one connection of its own. It needs a third of the CPU of net/http's transport, which passes
-// each request through three goroutines.
+// direct sends HTTP/1.1 on one connection of its own. That is cheaper than net/http's transport, which passes each
+// request through three goroutines.
 type direct struct {
 	// ctx cuts off whatever is in flight.
 	ctx  context.Context

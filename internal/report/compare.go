@@ -80,23 +80,19 @@ func compareHeadline(r *compare.Report) string {
 		}
 		return strings.Join(parts, ", ")
 	}
-	var text string
-	switch r.Verdict() {
-	case "mixed":
-		text = fmt.Sprintf("Better: %s. Worse: %s", list(compare.Better), list(compare.Worse))
-	case compare.Better.String():
-		text = "Better: " + list(compare.Better)
-	case compare.Worse.String():
-		text = "Worse: " + list(compare.Worse)
-	case compare.Same.String():
-		text = "No difference beyond noise"
-	default:
-		text = strings.TrimSuffix("No verdict, since the noise is unknown: "+list(compare.Untold), ": ")
+	var sentences []string
+	say := func(holds bool, sentence string) {
+		if holds {
+			sentences = append(sentences, sentence)
+		}
 	}
-	if len(r.Mismatches) > 0 {
-		return "Not like for like. " + text
-	}
-	return text
+	say(len(r.Mismatches) > 0, "Not like for like")
+	say(r.Verdict() == compare.Same.String(), "No difference beyond noise")
+	say(r.Verdict() == compare.Untold.String(), strings.TrimSuffix("No verdict, since the noise is unknown: "+list(compare.Untold), ": "))
+	say(len(r.With(compare.Better)) > 0, "Better: "+list(compare.Better))
+	say(len(r.With(compare.Worse)) > 0, "Worse: "+list(compare.Worse))
+	say(len(r.NewCritical()) > 0, "New and critical: "+strings.Join(r.NewCritical(), ", "))
+	return strings.Join(sentences, ". ")
 }
 
 var outcomeTones = map[compare.Outcome]string{compare.Better: "good", compare.Worse: "bad"}
