@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/culprit-go/culprit/internal/evidence"
 	"github.com/culprit-go/culprit/internal/units"
@@ -92,7 +93,10 @@ func (v *cpuView) withoutUserCode() Finding {
 	}
 	elsewhere := v.where(func(s *cpuSample) bool { return s.culprit.Function == "" }).total()
 	f := v.finding(nil, elsewhere, false, "the runtime and the standard library")
-	f.Advice = "Hardly a sample leads to your code. If the stacks are missing, record with call graphs (perf record -g)."
+	f.Advice = "Hardly a sample leads to your code, so there is no line to name."
+	if !slices.ContainsFunc(v.samples, func(s cpuSample) bool { return len(s.stack) > 1 }) {
+		f.Advice = "The samples have no callers. Record with call graphs, as in perf record -g."
+	}
 	if 2*kernel >= v.total {
 		f.Title = v.describe(kernel) + " goes to the kernel"
 		f.Collect = "strace -c -f -p PID"
