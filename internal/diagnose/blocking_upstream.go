@@ -80,9 +80,11 @@ func findUpstreamWaits(c *Case) []Finding {
 
 // flowing reports whether the service is seen to be getting work done.
 func (c *Case) flowing() bool {
-	const busyGoroutines = 2
+	// Taking a dump wakes a few of the standard library's goroutines even in a service that is stuck.
+	const busyOwn, busyAny = 2, 5
 	if c.cpu != nil && c.cpu.duration > 0 {
 		return c.cpu.cores(c.cpu.total) >= 2*minCores
 	}
-	return c.dump.count(func(g *group) bool { return g.wait == running }) >= busyGoroutines
+	busy := c.dump.where(func(g *group) bool { return g.wait == running })
+	return busy.size() >= busyAny || busy.where(func(g *group) bool { return g.culprit.Function != "" }).size() >= busyOwn
 }
