@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -90,10 +89,7 @@ func WriteJSON(w io.Writer, entries []Entry) error {
 			e.Verdict.Title, e.Verdict.Rule, e.Verdict.Severity, e.where(),
 		}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(struct {
+	return report.WriteIndented(w, struct {
 		Schema    int         `json:"schema"`
 		Incidents []jsonEntry `json:"incidents"`
 		Groups    []*group    `json:"groups"`

@@ -73,5 +73,5 @@ func compareJSON(w io.Writer, r *compare.Report, _ Options) error {
 	for i := range r.Went {
 		out.Went = append(out.Went, findingToJSON(&r.Went[i]))
 	}
-	return writeIndented(w, out)
+	return WriteIndented(w, out)
 }

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"encoding/json"
-	"io"
 	"math"
 	"slices"
 	"strings"
@@ -108,11 +106,4 @@ func rounded(x float64) float64 {
 		return math.Round(x)
 	}
 	return math.Round(x*math.Pow(10, exponent)) / math.Pow(10, exponent)
-}
-
-func writeIndented[T jsonLoad | jsonComparison](w io.Writer, value T) error {
-	enc := json.NewEncoder(w)
-	enc.SetIndent("", "  ")
-	enc.SetEscapeHTML(false)
-	return enc.Encode(value)
 }

@@ -96,10 +96,15 @@ func JSON(w io.Writer, v *diagnose.Verdict, _ Options) error {
 	for i := range v.Findings {
 		out.Findings = append(out.Findings, findingToJSON(&v.Findings[i]))
 	}
+	return WriteIndented(w, out)
+}
+
+// WriteIndented writes a value as every command's JSON is written.
+func WriteIndented[T any](w io.Writer, value T) error {
 	enc := json.NewEncoder(w)
 	enc.SetIndent("", "  ")
 	enc.SetEscapeHTML(false)
-	return enc.Encode(out)
+	return enc.Encode(value)
 }
 
 func frameToJSON(f evidence.Frame) jsonFrame {

@@ -132,5 +132,5 @@ func loadJSON(w io.Writer, v *load.Verdict, _ Options) error {
 	for i := 0; v.Diagnosis != nil && i < len(v.Diagnosis.Findings); i++ {
 		out.Findings = append(out.Findings, findingToJSON(&v.Diagnosis.Findings[i]))
 	}
-	return writeIndented(w, out)
+	return WriteIndented(w, out)
 }
