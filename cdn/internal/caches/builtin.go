@@ -1,0 +1,32 @@
+package caches
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/culprit-go/culprit/cdn/internal/target"
+)
+
+// builtin drives package minicache.
+type builtin struct {
+	stateless
+	client *client
+}
+
+// Even a URL goes in a header, since net/http refuses some request targets before any handler sees them.
+var builtinHeaders = [...]string{target.URL: "Refreshd-Url", target.Prefix: "Refreshd-Prefix", target.Regex: "Refreshd-Regex"}
+
+func (b builtin) purge(ctx context.Context, t target.Target) error {
+	_, err := b.client.command(ctx, request{"PURGE", t.Host, "/", []string{builtinHeaders[t.Kind], t.Path}}, http.StatusOK)
+	return err
+}
+
+func (b builtin) flush(ctx context.Context) error {
+	_, err := b.client.command(ctx, request{method: "FLUSH", host: pingHost, path: "/"}, http.StatusOK)
+	return err
+}
+
+func (builtin) traits() traits {
+	const advice = "does cache.address lead to the cache itself?"
+	return traits{concurrency: 8, urlAdvice: advice, patternAdvice: advice}
+}

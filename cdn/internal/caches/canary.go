@@ -1,0 +1,74 @@
+package caches
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// canaryHost is routed to Config.CanaryListen by the sample configurations.
+	canaryHost    = "canary.refreshd.invalid"
+	variantHeader = "Refreshd-Variant"
+	// tokenHeader is new in each request, and the canary echoes it. A stored copy has an older one.
+	tokenHeader = "Refreshd-Token"
+)
+
+// canary is an origin that lives for the length of one check.
+type canary struct {
+	address string
+	client  *client
+	server  *http.Server
+	done    chan struct{}
+}
+
+func startCanary(address string, cl *client, vary bool) (*canary, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cache.canary_listen must be free while the check runs: %w", err)
+	}
+	c := &canary{address: address, client: cl, done: make(chan struct{})}
+	c.server = &http.Server{
+		ReadHeaderTimeout: dialTimeout,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Cache-Control", "public, max-age=3600")
+			w.Header().Set(tokenHeader, r.Header.Get(tokenHeader))
+			if vary {
+				w.Header().Set("Vary", variantHeader)
+			}
+			// ServeContent answers the range requests of a cache that stores slices.
+			http.ServeContent(w, r, "page.txt", time.Time{}, strings.NewReader("refreshd is checking this cache.\n"))
+		}),
+	}
+	// A kept connection would be dead by the next check.
+	c.server.SetKeepAlivesEnabled(false)
+	go func() {
+		defer close(c.done)
+		_ = c.server.Serve(listener) // it ends with stop; a failure before that shows in the fetches
+	}()
+	return c, nil
+}
+
+func (c *canary) stop() {
+	c.server.Close()
+	<-c.done
+}
+
+func (c *canary) stored(ctx context.Context, req request) (bool, error) {
+	token := rand.Text()
+	req.header = append(slices.Clone(req.header), tokenHeader, token)
+	r, err := c.client.do(ctx, req)
+	if err != nil {
+		return false, err
+	}
+	if r.code != http.StatusOK || r.header.Get(tokenHeader) == "" {
+		return false, fmt.Errorf("a fetch for the host %s got %q, and not from the agent; the cache must send that host, "+
+			"however it is spelt, to %s (cache.canary_listen)", req.host, r.status, c.address)
+	}
+	return r.header.Get(tokenHeader) != token, nil
+}

@@ -1,0 +1,130 @@
+package caches
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/target"
+)
+
+// probeName ends a URL that no site has, whose purge tells how the URLs around it are remapped.
+const probeName = "refreshd-probe"
+
+// trafficServer purges URLs with PURGE, and patterns with regex_revalidate's rules.
+type trafficServer struct {
+	client  *client
+	maxTTL  time.Duration
+	file    *rulesFile // nil without Config.RulesFile
+	batches *batcher[wish]
+}
+
+func openTrafficServer(c Config, cl *client) backend {
+	ts := &trafficServer{client: cl, maxTTL: time.Duration(c.MaxTTL)}
+	if c.RulesFile != "" {
+		ts.file = &rulesFile{path: c.RulesFile, command: c.ReloadCommand, limit: c.MaxRules, timeout: time.Duration(c.Timeout)}
+		ts.batches = startBatcher(0, ts.file.run)
+	}
+	return ts
+}
+
+var errNoRules = fmt.Errorf("%w: Traffic Server flushes, and purges by prefix or regex, only with cache.rules_file", ErrUnsupported)
+
+func (ts *trafficServer) purgeURL(ctx context.Context, host, path string) (reply, error) {
+	return ts.client.command(ctx, request{method: "PURGE", host: host, path: path}, http.StatusOK, http.StatusNotFound)
+}
+
+func (ts *trafficServer) purge(ctx context.Context, t target.Target) error {
+	if t.Kind == target.URL {
+		_, err := ts.purgeURL(ctx, t.Host, t.Path)
+		return err
+	}
+	if ts.file == nil {
+		return errNoRules
+	}
+	prefix := t.Path
+	if t.Kind == target.Regex {
+		prefix = "/"
+	}
+	mapped, life, err := ts.probe(ctx, t.Host, prefix)
+	if err != nil {
+		return err
+	}
+	regex, err := ruleFor(t, mapped)
+	if err != nil {
+		return err
+	}
+	return ts.batches.submit(ctx, wish{regex, life})
+}
+
+func (ts *trafficServer) flush(ctx context.Context) error {
+	if ts.file == nil {
+		return errNoRules
+	}
+	_, life, err := ts.probe(ctx, canaryHost, "/")
+	if err != nil {
+		return err
+	}
+	return ts.batches.submit(ctx, wish{everything, life})
+}
+
+// probe asks what a prefix becomes by remapping, less its scheme, and how long a rule for it must last.
+func (ts *trafficServer) probe(ctx context.Context, host, prefix string) (mapped string, life time.Duration, err error) {
+	r, err := ts.purgeURL(ctx, host, prefix+probeName)
+	if err != nil {
+		return "", 0, err
+	}
+	url := r.header.Get("Refreshd-Url")
+	_, mapped, _ = strings.Cut(url, "://")
+	mapped, ok := strings.CutSuffix(mapped, probeName)
+	if !ok {
+		return "", 0, fmt.Errorf("%w: Traffic Server rewrites %s%s to %q, so no rule can be written for it",
+			ErrUnsupported, host, prefix+probeName, url)
+	}
+	seconds, err := strconv.ParseUint(r.header.Get("Refreshd-Max-Ttl"), 10, 32)
+	if err != nil {
+		return "", 0, fmt.Errorf("refreshd.lua did not report guaranteed_max_lifetime: %w", err)
+	}
+	return mapped, max(time.Duration(seconds)*time.Second, ts.maxTTL), nil
+}
+
+// ruleFor returns the regex of t's rule, given what probe said of t's prefix or, for a regex, of "/".
+func ruleFor(t target.Target, mapped string) (string, error) {
+	// Expression cuts a long prefix short, which widens the rule and keeps it within a line.
+	lead, err := target.Target{Kind: target.Prefix, Path: mapped}.Expression()
+	if err != nil || t.Kind == target.Prefix {
+		return anyScheme + lead, err
+	}
+	expression, err := t.Expression()
+	if regex := anyScheme + strings.TrimSuffix(lead, "/") + "(?=/)" + expression; len(regex) <= maxRegex {
+		return regex, err
+	}
+	return anyScheme + lead, err
+}
+
+// settle waits out the second in which the last rule was loaded, since the rule also hits what is stored within it.
+func (ts *trafficServer) settle(ctx context.Context) error {
+	if ts.file == nil {
+		return nil
+	}
+	// The cache reads a coarse clock, which may be a tick behind.
+	const tick = 20 * time.Millisecond
+	return sleep(ctx, min(time.Until(time.Unix(ts.file.loaded.Load()+1, 0)), time.Second)+tick)
+}
+
+func (ts *trafficServer) close() {
+	if ts.batches != nil {
+		ts.batches.stop()
+	}
+}
+
+func (*trafficServer) traits() traits {
+	return traits{
+		concurrency:   64,
+		urlAdvice:     "the cache key may depend on nothing but the URL, with the host normalised as refreshd.lua does",
+		patternAdvice: "regex_revalidate.so must be in plugin.config before tslua.so, and refreshd.lua must set Date",
+	}
+}

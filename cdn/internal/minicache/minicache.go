@@ -1,0 +1,186 @@
+// Package minicache is a small HTTP cache in memory, for the demo on a machine that has no real one.
+package minicache
+
+import (
+	"bytes"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httputil"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/target"
+)
+
+const (
+	pingHost   = "refreshd.invalid"
+	canaryHost = "canary." + pingHost
+	// objectShare keeps one object from displacing more than an eighth of the others.
+	objectShare = 8
+)
+
+// Cache stores the 200 responses to GET that have a max-age or s-maxage. It neither revalidates nor joins requests.
+type Cache struct {
+	upstream  string
+	transport *http.Transport
+	store     store
+}
+
+// New returns a cache of at most maxBytes in front of upstream, a host and port.
+func New(upstream string, maxBytes int) *Cache {
+	return &Cache{
+		upstream:  upstream,
+		transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute},
+		store:     store{limit: maxBytes, objects: map[key][]*object{}},
+	}
+}
+
+// Close closes the idle connections to the upstream.
+func (c *Cache) Close() { c.transport.CloseIdleConnections() }
+
+// ServeHTTP serves the public, who may not purge.
+func (c *Cache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	host, err := target.ParseHost(r.Host)
+	switch {
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case r.Method == "PURGE" || r.Method == "FLUSH" || host == pingHost || host == canaryHost:
+		http.Error(w, "only the agent may ask for that", http.StatusForbidden)
+	default:
+		c.serve(w, r, host, c.upstream)
+	}
+}
+
+// Agent returns the handler for the agent's own listener, which also purges and flushes. It sends the check's
+// requests to canary, a host and port.
+func (c *Cache) Agent(canary string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host, err := target.ParseHost(r.Host)
+		switch {
+		case err != nil:
+		case r.Method == "PURGE":
+			t := purgeTarget(r, host)
+			if err = t.Validate(); err == nil {
+				c.store.purge(t)
+			}
+		case r.Method == "FLUSH":
+			c.store.flush()
+		case host == canaryHost:
+			c.serve(w, r, host, canary)
+			return
+		case host != pingHost:
+			c.serve(w, r, host, c.upstream)
+			return
+		}
+		w.Header().Set("Refreshd-Cache", "builtin")
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	})
+}
+
+func purgeTarget(r *http.Request, host string) target.Target {
+	for kind, name := range [...]string{target.URL: "Refreshd-Url", target.Prefix: "Refreshd-Prefix", target.Regex: "Refreshd-Regex"} {
+		if path := r.Header.Get(name); path != "" {
+			return target.Target{Kind: target.Kind(kind), Host: host, Path: path}
+		}
+	}
+	return target.Target{Host: host, Path: pathOf(r)}
+}
+
+// pathOf returns the path and query as the client sent them.
+func pathOf(r *http.Request) string {
+	if strings.HasPrefix(r.RequestURI, "/") {
+		return r.RequestURI
+	}
+	return r.URL.RequestURI()
+}
+
+func (c *Cache) serve(w http.ResponseWriter, r *http.Request, host, upstream string) {
+	k := key{host, pathOf(r)}
+	shared := r.Method == http.MethodGet && r.Header.Get("Authorization") == ""
+	if shared {
+		if o := c.store.get(k, r.Header); o != nil {
+			maps.Copy(w.Header(), o.header)
+			w.Header().Set("Age", strconv.Itoa(int(time.Since(o.born).Seconds())))
+			w.Header().Set("X-Cache", "HIT")
+			_, _ = w.Write(o.body) // the client has gone, and there is nobody to tell
+			return
+		}
+	}
+	proxy := httputil.ReverseProxy{
+		Transport: c.transport,
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.Host, p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = host, "http", upstream, r.URL.RawQuery
+			// Opaque is sent unchanged, unless it starts with two slashes.
+			if path, _, _ := strings.Cut(k.path, "?"); !strings.HasPrefix(path, "//") {
+				p.Out.URL.Opaque = path
+			}
+		},
+		ModifyResponse: func(resp *http.Response) error {
+			resp.Header.Set("X-Cache", "MISS")
+			if !shared {
+				return nil
+			}
+			return c.keep(k, r.Header, resp)
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// keep stores resp if it may, and leaves its body ready to be read.
+func (c *Cache) keep(k key, request http.Header, resp *http.Response) error {
+	life := lifetime(resp)
+	if life <= 0 {
+		return nil
+	}
+	largest := c.store.limit / objectShare
+	body, err := io.ReadAll(io.LimitReader(resp.Body, int64(largest)+1))
+	if err != nil {
+		return err
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(body), resp.Body), resp.Body}
+	if len(body) <= largest {
+		born := time.Now().Add(-seconds(resp.Header.Get("Age")))
+		c.store.put(&object{
+			key: k, variant: variantOf(resp.Header, request),
+			header: resp.Header.Clone(), body: body, born: born, expires: born.Add(life),
+		})
+	}
+	return nil
+}
+
+func lifetime(resp *http.Response) time.Duration {
+	if resp.StatusCode != http.StatusOK || resp.Header.Get("Set-Cookie") != "" || slices.Contains(fields(resp.Header, "Vary"), "*") {
+		return 0
+	}
+	var maxAge, sharedMaxAge string
+	for _, directive := range fields(resp.Header, "Cache-Control") {
+		switch name, value, _ := strings.Cut(directive, "="); name {
+		case "no-store", "no-cache", "private":
+			return 0
+		case "max-age":
+			maxAge = value
+		case "s-maxage":
+			sharedMaxAge = value
+		}
+	}
+	if sharedMaxAge != "" {
+		return seconds(sharedMaxAge)
+	}
+	return seconds(maxAge)
+}
+
+func seconds(s string) time.Duration {
+	n, _ := strconv.ParseUint(s, 10, 31) // 0 for nonsense, and the largest value for too large a number
+	return time.Duration(n) * time.Second
+}

@@ -1,0 +1,44 @@
+package rig
+
+import (
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/minicache"
+)
+
+const builtinBytes = 128 << 20
+
+// builtin is a minicache in this process.
+type builtin struct {
+	cache   *minicache.Cache
+	servers []*http.Server
+	serving sync.WaitGroup
+}
+
+func (c *Cache) launchBuiltin() (instance, error) {
+	b := &builtin{cache: minicache.New(c.upstream, builtinBytes)}
+	for address, handler := range map[string]http.Handler{c.Address: b.cache, c.Config.Address: b.cache.Agent(c.Config.CanaryListen)} {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			b.stop(true)
+			return nil, err
+		}
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+		b.servers = append(b.servers, server)
+		b.serving.Go(func() { _ = server.Serve(listener) }) // it ends with stop
+	}
+	return b, nil
+}
+
+func (*builtin) failure() error { return nil }
+
+func (b *builtin) stop(bool) {
+	for _, server := range b.servers {
+		server.Close()
+	}
+	b.serving.Wait()
+	b.cache.Close()
+}
