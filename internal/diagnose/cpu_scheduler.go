@@ -19,21 +19,28 @@ var (
 	scheduler = prefixes{"runtime.mcall", "runtime.schedule", "runtime.findRunnable", "runtime.findrunnable"}
 	switches  = prefixes{"runtime.chansend", "runtime.chanrecv", "runtime.selectgo", "runtime.newproc", "sync.(*WaitGroup)", "sync.(*Cond)"}
 	sleeps    = prefixes{"time.Sleep"}
+	// wakes are the parts of those that stop or start a goroutine. A channel with room in its buffer needs none.
+	wakes = prefixes{"runtime.gopark", "runtime.goready", "runtime.ready", "runtime.newproc"}
 )
 
 // A lightly loaded network server also spends much of its time going to sleep and waking, but it does so around
 // reads and writes.
 const ioPerSwitch = 0.2
 
+// Where most hand-overs switch goroutines, the scheduler and the wakes are well over this share of their cost.
+const switchingShare = 0.25
+
 func findSchedulerChurn(c *Case) []Finding {
 	if c.cpu == nil {
 		return nil
 	}
 	asking := c.cpu.where(func(s *cpuSample) bool { return switches.match(s.asked()) || sleeps.match(s.asked()) })
-	scheduling := c.cpu.through(scheduler, nil)
+	scheduling := c.cpu.through(scheduler, yields)
 	cost := asking.total() + scheduling
 	io := c.cpu.under(writeCalls).total() + c.cpu.under(readCalls).total()
-	if cost < purposeShare*c.cpu.work || scheduling < cost/10 || io > ioPerSwitch*cost || !c.cpu.matters(cost, 2*minCores) {
+	waking := c.cpu.where(func(s *cpuSample) bool { return switches.match(s.asked()) && wakes.in(s.calls) }).total()
+	switching := scheduling >= cost/10 && scheduling+waking >= switchingShare*cost
+	if cost < purposeShare*c.cpu.work || !switching || io > ioPerSwitch*cost || !c.cpu.matters(cost, 2*minCores) {
 		return nil
 	}
 	f := c.cpu.finding(asking, cost, true, "switching between goroutines")

@@ -47,6 +47,11 @@ func TestCPUVerdicts(t *testing.T) {
 			inputs: []string{cpuProfile(busy(1, "crypto/rsa.SignPSS crypto/tls.(*Conn).serverHandshake net/http.(*conn).serve"))},
 			rule:   "tls-handshakes", says: "load balancer",
 		},
+		{
+			name: "a switch for each item", rule: "scheduler-churn", culprit: "app/feed.Next:8",
+			inputs: []string{cpuProfile(busy(0.3, "runtime.schedule runtime.park_m runtime.mcall"), busy(0.2, "runtime.chanrecv1 app/feed.Run:20"),
+				busy(0.2, "runtime.chansend1 app/feed.Next:8"), busy(0.15, "runtime.goready runtime.send runtime.chansend1 app/feed.Next:8"))},
+		},
 		{name: "nothing of the user's", inputs: []string{cpuProfile(busy(1, "runtime.memmove"), busy(0.01, compute))}, says: "99% is in runtime.memmove"},
 		{name: "the profiler itself", inputs: []string{cpuProfile(busy(1, "compress/flate.NewWriter runtime/pprof.profileWriter"), busy(0.1, compute))}},
 		{

@@ -6,11 +6,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/pprof/profile"
 
 	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/source"
 )
 
 // The tests here give the detectors evidence that is exact, where the scenarios give them evidence that is real.
@@ -59,8 +61,15 @@ func busy(cores float64, stack string) sample {
 }
 
 // cpuProfile covers ten seconds.
-func cpuProfile(samples ...sample) string {
-	p := &profile.Profile{DurationNanos: 1e10, Period: 1e7, PeriodType: &profile.ValueType{Type: "cpu", Unit: "nanoseconds"}}
+func cpuProfile(samples ...sample) string { return cpuProfileOver(10*time.Second, samples...) }
+
+// shortCPUProfile covers two seconds, and has so many samples of one stack.
+func shortCPUProfile(n int64, stack string) string {
+	return cpuProfileOver(2*time.Second, sample{stack, []int64{n, n * 1e7}})
+}
+
+func cpuProfileOver(d time.Duration, samples ...sample) string {
+	p := &profile.Profile{DurationNanos: int64(d), Period: 1e7, PeriodType: &profile.ValueType{Type: "cpu", Unit: "nanoseconds"}}
 	return encode(p, "samples/count cpu/nanoseconds", samples)
 }
 
@@ -116,6 +125,8 @@ type verdictCase struct {
 	name     string
 	baseline string
 	inputs   []string
+	// source is the file of the package app, if it is at hand.
+	source string
 	// rule is "" for no fault. culprit is "function:line", or "" for none.
 	rule, culprit string
 	// says is part of the finding's text.
@@ -138,7 +149,11 @@ func (c verdictCase) explain(t *testing.T) *Verdict {
 	if len(set.Problems) > 0 {
 		t.Fatal(set.Problems)
 	}
-	return Explain(t.Context(), set, Options{})
+	var opts Options
+	if c.source != "" {
+		opts.Source = source.InFS(fstest.MapFS{"app/file.go": {Data: []byte(c.source)}})
+	}
+	return Explain(t.Context(), set, opts)
 }
 
 func checkVerdicts(t *testing.T, cases []verdictCase) {

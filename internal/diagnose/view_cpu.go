@@ -30,6 +30,11 @@ var (
 		"github.com/culprit-go/culprit/internal/capture.",
 	}
 	backgroundGC = prefixes{"runtime.gcBgMarkWorker", "runtime.bgsweep", "runtime.bgscavenge", "runtime._GC"}
+	// yields run on the scheduler's own stack, which does not lead back to the caller.
+	yields    = prefixes{"runtime.gosched_m", "runtime.goschedImpl"}
+	preempted = prefixes{"runtime.gopreempt_m"}
+	gosched   = prefixes{"runtime.Gosched"}
+	sweeper   = prefixes{"runtime.bgsweep"}
 )
 
 // cpuView is where the cycles go. Costs are in the profile's own unit: nanoseconds, or samples.
@@ -43,7 +48,9 @@ type cpuView struct {
 	names    nameTable
 	total    float64
 	// work is the total less the collector's background share, which follows from the work and would dilute it.
-	work     float64
+	work float64
+	// yielding is what the program's own calls of runtime.Gosched cost the scheduler.
+	yielding float64
 	claims   map[*pattern]*claim
 	baseline *cpuView
 }
@@ -118,7 +125,29 @@ func (c *Case) sumCPU(profiles []*evidence.Profile) *cpuView {
 		return nil
 	}
 	v.claims = claimSamples(c.code, &v.names, v.samples)
+	v.assignYields()
 	return v
+}
+
+// assignYields tells the program's yields from those of the collector's sweeper, which on a crowded machine yields
+// after every few spans.
+func (v *cpuView) assignYields() {
+	// The sweeper's yields cost up to about five times its sweeping.
+	const yieldsPerSweep = 10
+	cost := v.through(yields, preempted)
+	if cost > 0 && cost < yieldsPerSweep*v.through(sweeper, nil) && v.yielders().top() == nil {
+		v.work -= cost
+	} else {
+		v.yielding = cost
+	}
+}
+
+// yielders returns the lines that call runtime.Gosched, leaving out those on whose stack the runtime calls it.
+func (v *cpuView) yielders() sites {
+	return v.where(func(s *cpuSample) bool {
+		i := gosched.index(s.calls)
+		return i >= 0 && i+1 < len(s.stack) && !isRuntime(s.stack[i+1])
+	})
 }
 
 func (v *cpuView) add(code *code, p *evidence.Profile) {
