@@ -31,6 +31,8 @@ local function send_response()
         ts.client_response.header['Refreshd-Cache'] = 'trafficserver'
         ts.client_response.header['Refreshd-Url'] = ts.ctx.url
         ts.client_response.header['Refreshd-Max-Ttl'] = ts.ctx.max_ttl
+        -- A restart brings back recently purged objects. The agent sees this change, and purges them again.
+        ts.client_response.header['Refreshd-Run'] = ts.process.uuid()
     end
     ts.client_response.header['X-Cache'] = ts.ctx.hit and 'HIT' or 'MISS'
     return 0

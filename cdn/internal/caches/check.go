@@ -33,6 +33,9 @@ func (d *driver) Check(ctx context.Context) error {
 	if _, err := d.client.command(ctx, pingRequest, http.StatusOK); err != nil {
 		return err
 	}
+	if err := d.backend.ready(ctx); err != nil {
+		return err
+	}
 	if d.config.CanaryListen != "" {
 		if err := d.checkOwnPages(ctx); err != nil {
 			return err

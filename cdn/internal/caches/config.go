@@ -46,7 +46,8 @@ type Config struct {
 	// SingleVariant promises that nginx stores one file for each URL, so that URLs can be purged without Dir.
 	SingleVariant bool `toml:"single_variant"`
 
-	// RulesFile is the --config of Traffic Server's regex_revalidate. Its --state-file is the same with ".state" added.
+	// RulesFile is the --config of Traffic Server's regex_revalidate. Its --state-file is the same with ".state"
+	// added, and the agent keeps its recent URL purges beside it.
 	RulesFile string `toml:"rules_file"`
 	// ReloadCommand makes Traffic Server read RulesFile. It runs without a shell. The default is traffic_ctl config reload.
 	ReloadCommand []string `toml:"reload_command"`
@@ -54,6 +55,9 @@ type Config struct {
 	MaxRules int `toml:"max_rules"`
 	// MaxTTL keeps rules for longer than Traffic Server's guaranteed_max_lifetime, for objects that outlive that.
 	MaxTTL Duration `toml:"max_ttl"`
+	// ReplayWindow is how long Traffic Server may take to put a URL purge on disk. The purges of at least that long
+	// before a restart are repeated after it. The default is 10m.
+	ReplayWindow Duration `toml:"replay_window"`
 }
 
 // Duration is a time.Duration that is written as text, such as "90s".
@@ -92,6 +96,7 @@ func Open(c Config) (Cache, error) {
 func (c Config) withDefaults() Config {
 	c.Address = cmp.Or(c.Address, "127.0.0.1:6091")
 	c.Timeout = cmp.Or(c.Timeout, Duration(time.Minute))
+	c.ReplayWindow = cmp.Or(c.ReplayWindow, Duration(10*time.Minute))
 	c.MaxRules = cmp.Or(c.MaxRules, 100)
 	if c.CanaryURL == "" {
 		c.CanaryListen = cmp.Or(c.CanaryListen, "127.0.0.1:6092")
@@ -121,12 +126,15 @@ func (c Config) Validate() error {
 		{slices.ContainsFunc(c.Encodings, badEncoding), fmt.Sprintf("encodings %q are not all header values", c.Encodings)},
 		{c.Timeout < 0, "timeout is negative"},
 		{c.MaxTTL < 0, "max_ttl is negative"},
+		{c.ReplayWindow < 0, "replay_window is negative"},
 		{c.MaxRules < 0, "max_rules is negative"},
 		{c.Kind != Nginx && (c.Dir != "" || c.SingleVariant), "dir and single_variant are for nginx only"},
 		{c.Dir != "" && c.SingleVariant, "single_variant has no use beside dir"},
 		{c.Dir != "" && !filepath.IsAbs(c.Dir), "dir is not an absolute path"},
-		{c.Kind != TrafficServer && (c.RulesFile != "" || len(c.ReloadCommand) > 0 || c.MaxRules != 0 || c.MaxTTL != 0),
-			"rules_file, reload_command, max_rules and max_ttl are for trafficserver only"},
+		{c.Kind != TrafficServer && (c.RulesFile != "" || len(c.ReloadCommand) > 0),
+			"rules_file and reload_command are for trafficserver only"},
+		{c.Kind != TrafficServer && (c.MaxRules != 0 || c.MaxTTL != 0 || c.ReplayWindow != 0),
+			"max_rules, max_ttl and replay_window are for trafficserver only"},
 		{c.RulesFile != "" && !filepath.IsAbs(c.RulesFile), "rules_file is not an absolute path"},
 	} {
 		if rule.broken {

@@ -22,6 +22,8 @@ type backend interface {
 	flush(ctx context.Context) error
 	// settle waits until earlier purges can no longer affect what is stored from now on.
 	settle(ctx context.Context) error
+	// ready says why a cache that answers is not yet fit to serve or to be purged.
+	ready(ctx context.Context) error
 	traits() traits
 	close()
 }
@@ -38,6 +40,7 @@ type traits struct {
 type stateless struct{}
 
 func (stateless) settle(context.Context) error { return nil }
+func (stateless) ready(context.Context) error  { return nil }
 func (stateless) close()                       {}
 
 // driver is the Cache for every kind.
@@ -69,6 +72,9 @@ func (d *driver) Close() error {
 
 func (d *driver) Ping(ctx context.Context) error {
 	_, err := d.client.do(ctx, pingRequest)
+	if err == nil {
+		err = d.backend.ready(ctx)
+	}
 	if err != nil && !errors.Is(err, ErrDown) && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%w: %w", ErrDown, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"time"
 
@@ -39,8 +40,7 @@ func (n *nginxFiles) run(ctx context.Context, jobs []*target.Target) []error {
 		return nil
 	}
 	if err := n.index.update(ctx); err != nil {
-		err = fmt.Errorf("%w: cache.dir must be nginx's proxy_cache_path, and the agent must run as nginx's user: %w", ErrDown, err)
-		return slices.Repeat([]error{err}, len(jobs))
+		return slices.Repeat([]error{unreadable(err)}, len(jobs))
 	}
 	errs := make([]error, len(jobs))
 	for i, t := range jobs {
@@ -51,6 +51,18 @@ func (n *nginxFiles) run(ctx context.Context, jobs []*target.Target) []error {
 		}
 	}
 	return errs
+}
+
+func (n *nginxFiles) ready(context.Context) error {
+	dir, err := os.Open(n.index.root)
+	if err != nil {
+		return unreadable(err)
+	}
+	return dir.Close()
+}
+
+func unreadable(err error) error {
+	return fmt.Errorf("%w: cache.dir must be nginx's proxy_cache_path, and the agent must run as nginx's user: %w", ErrDown, err)
 }
 
 func (n *nginxFiles) close() {

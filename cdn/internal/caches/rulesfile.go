@@ -58,8 +58,8 @@ func (f *rulesFile) grant(ctx context.Context, wishes []wish) error {
 	delete(rules, barrier)
 	// What the plugin holds decides whether an expiry is a change. The file may be missing, or may never have loaded.
 	for regex, expiry := range live {
-		if _, listed := rules[regex]; !listed && regex != barrier {
-			rules[regex] = expiry
+		if regex != barrier {
+			rules[regex] = max(rules[regex], expiry)
 		}
 	}
 	rules = rules.grant(wishes, now, f.limit)

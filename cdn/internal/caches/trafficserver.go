@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,15 +12,23 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/target"
 )
 
-// probeName ends a URL that no site has, whose purge tells how the URLs around it are remapped.
-const probeName = "refreshd-probe"
+const (
+	// probeName ends a URL that no site has, whose purge tells how the URLs around it are remapped.
+	probeName = "refreshd-probe"
+	// watchEvery bounds how long a restart goes unnoticed, while purged objects may be served again.
+	watchEvery = 250 * time.Millisecond
+)
 
 // trafficServer purges URLs with PURGE, and patterns with regex_revalidate's rules.
 type trafficServer struct {
-	client  *client
-	maxTTL  time.Duration
-	file    *rulesFile // nil without Config.RulesFile
+	client *client
+	maxTTL time.Duration
+
+	// These are nil without Config.RulesFile.
+	file    *rulesFile
 	batches *batcher[wish]
+	journal *journal
+	watch   *batcher[struct{}]
 }
 
 func openTrafficServer(c Config, cl *client) backend {
@@ -27,20 +36,54 @@ func openTrafficServer(c Config, cl *client) backend {
 	if c.RulesFile != "" {
 		ts.file = &rulesFile{path: c.RulesFile, command: c.ReloadCommand, limit: c.MaxRules, timeout: time.Duration(c.Timeout)}
 		ts.batches = startBatcher(0, ts.file.run)
+		ts.journal = &journal{path: c.RulesFile + ".purges", window: time.Duration(c.ReplayWindow)}
+		ts.watch = startBatcher(watchEvery, func(ctx context.Context, waiting []struct{}) []error {
+			return slices.Repeat([]error{ts.watchForRestart(ctx)}, len(waiting))
+		})
 	}
 	return ts
 }
 
 var errNoRules = fmt.Errorf("%w: Traffic Server flushes, and purges by prefix or regex, only with cache.rules_file", ErrUnsupported)
 
-func (ts *trafficServer) purgeURL(ctx context.Context, host, path string) (reply, error) {
+func (ts *trafficServer) send(ctx context.Context, host, path string) (reply, error) {
 	return ts.client.command(ctx, request{method: "PURGE", host: host, path: path}, http.StatusOK, http.StatusNotFound)
+}
+
+func (ts *trafficServer) purgeURL(ctx context.Context, t target.Target) error {
+	if ts.journal != nil {
+		if err := ts.journal.add(t); err != nil {
+			return err
+		}
+	}
+	_, err := ts.send(ctx, t.Host, t.Path)
+	return err
+}
+
+func (ts *trafficServer) watchForRestart(ctx context.Context) error {
+	r, err := ts.client.do(ctx, pingRequest)
+	run := r.header.Get("Refreshd-Run")
+	if err != nil || run == "" {
+		return err // without refreshd.lua no purge succeeds, so there is none to repeat
+	}
+	return ts.journal.observe(ctx, run, func(ctx context.Context, t target.Target) error {
+		if r, err := ts.send(ctx, t.Host, t.Path); r.code == 0 {
+			return err
+		}
+		return nil // a purge that is refused now was refused the first time too, and its task says so
+	})
+}
+
+func (ts *trafficServer) ready(ctx context.Context) error {
+	if ts.watch == nil {
+		return nil
+	}
+	return ts.watch.submit(ctx, struct{}{})
 }
 
 func (ts *trafficServer) purge(ctx context.Context, t target.Target) error {
 	if t.Kind == target.URL {
-		_, err := ts.purgeURL(ctx, t.Host, t.Path)
-		return err
+		return ts.purgeURL(ctx, t)
 	}
 	if ts.file == nil {
 		return errNoRules
@@ -48,6 +91,12 @@ func (ts *trafficServer) purge(ctx context.Context, t target.Target) error {
 	prefix := t.Path
 	if t.Kind == target.Regex {
 		prefix = "/"
+	}
+	// Traffic Server drops an empty query or parameter from a URL, which then no longer starts with this prefix.
+	if strings.HasSuffix(prefix, "?") || strings.HasSuffix(prefix, ";") {
+		if err := ts.purgeURL(ctx, t); err != nil {
+			return err
+		}
 	}
 	mapped, life, err := ts.probe(ctx, t.Host, prefix)
 	if err != nil {
@@ -73,7 +122,7 @@ func (ts *trafficServer) flush(ctx context.Context) error {
 
 // probe asks what a prefix becomes by remapping, less its scheme, and how long a rule for it must last.
 func (ts *trafficServer) probe(ctx context.Context, host, prefix string) (mapped string, life time.Duration, err error) {
-	r, err := ts.purgeURL(ctx, host, prefix+probeName)
+	r, err := ts.send(ctx, host, prefix+probeName)
 	if err != nil {
 		return "", 0, err
 	}
@@ -116,8 +165,10 @@ func (ts *trafficServer) settle(ctx context.Context) error {
 }
 
 func (ts *trafficServer) close() {
-	if ts.batches != nil {
+	if ts.file != nil {
 		ts.batches.stop()
+		ts.watch.stop()
+		ts.journal.close()
 	}
 }
 
@@ -125,6 +176,6 @@ func (*trafficServer) traits() traits {
 	return traits{
 		concurrency:   64,
 		urlAdvice:     "the cache key may depend on nothing but the URL, with the host normalised as refreshd.lua does",
-		patternAdvice: "regex_revalidate.so must be in plugin.config before tslua.so, and refreshd.lua must set Date",
+		patternAdvice: "refreshd.lua must set Date, and no later plugin may change the URL or the result of the look-up",
 	}
 }

@@ -53,7 +53,7 @@ func (c *Cache) prepareNginx(edits []Edit) error {
 		{file, "/run/nginx.pid", filepath.Join(c.dir, "nginx.pid")},
 		{file, "/var/log/nginx/error.log", "stderr"},
 		{file, "/var/log/nginx/access.log combined buffer=64k flush=5s", "off"},
-		{file, "/var/cache/nginx/refreshd", c.Config.Dir},
+		{file, "/var/cache/nginx-refreshd", c.Config.Dir},
 		{file, "http {\n", temp},
 	}))
 }

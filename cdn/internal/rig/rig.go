@@ -150,7 +150,8 @@ func (c *Cache) writeConfig(dir string, edits []Edit) error {
 	return nil
 }
 
-// Restart stops the cache if it runs, and starts it on the same addresses. nginx and Traffic Server keep their objects.
+// Restart stops the cache if it runs, and starts it on the same addresses. nginx keeps its objects, and
+// Traffic Server those that it has had for a minute or two.
 func (c *Cache) Restart(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -170,7 +171,7 @@ func (c *Cache) Restart(ctx context.Context) error {
 func (c *Cache) await(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	driver, err := caches.Open(c.Config)
+	driver, err := caches.Open(caches.Config{Kind: c.Config.Kind, Address: c.Config.Address})
 	if err != nil {
 		return err
 	}
