@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -177,9 +178,8 @@ func (w waitFlags) await(ctx context.Context, c caller, ids []string) error {
 		case status.Status == task.Cancelled:
 			failed = errors.Join(failed, callError{fmt.Sprintf("task %s was cancelled", id), exitTaskFailed})
 		case status.Status == task.Processed:
-			processed = errors.Join(processed, callError{fmt.Sprintf(
-				"task %s is done except on nodes that are away, which do it when they return: %s", id, someOf(status.Missing)),
-				exitTaskProcessed})
+			why := cmp.Or(status.Reason, "these nodes are away, and do it when they return: "+someOf(status.Missing))
+			processed = errors.Join(processed, callError{fmt.Sprintf("task %s is processed, not complete: %s", id, why), exitTaskProcessed})
 		}
 	}
 	return errors.Join(failed, processed)

@@ -13,11 +13,9 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
-// The API's limits for one batch. Half of its 8 MiB leaves room for JSON's escapes.
 const (
-	maxItems          = 10_000
-	maxWildcards      = 100
-	maxBytes          = 4 << 20
+	// maxBytes leaves room for JSON's escapes.
+	maxBytes          = task.MaxBody / 2
 	maxIdempotencyKey = 128
 )
 
@@ -39,9 +37,9 @@ func (s *Stopped) Unwrap() error { return s.Err }
 // With an idempotency key, the same call can be made again after a failure, and stores only what is missing.
 func (c *Client) SubmitAll(ctx context.Context, spec task.Spec, items []task.Item, key string) (task.Accepted, error) {
 	all := task.Accepted{Tasks: []task.Ref{}}
-	limit := maxItems
+	limit := task.MaxItems
 	if spec.AllQueries || len(items) > 0 && items[0].Kind != target.URL {
-		limit = maxWildcards
+		limit = task.MaxPatterns
 	}
 	for done := 0; done < len(items); {
 		spec.Work = firstOf(items[done:], limit)
