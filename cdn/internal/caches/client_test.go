@@ -40,11 +40,13 @@ func TestPrefetchAsksForEachEncodingOnOneConnection(t *testing.T) {
 	}
 	server.Start()
 	defer server.Close()
-	driver := open(t, caches.Config{Kind: caches.Varnish, Address: server.Listener.Addr().String(), Encodings: []string{"br", "gzip, br"}})
+	address := server.Listener.Addr().String()
+	driver := open(t, caches.Config{Kind: caches.Varnish, Address: address, Encodings: []string{"br", "gzip, br"}})
 	page := url(t, "https://a.example//b/../%7e|?")
 	must(t, driver.Prefetch(t.Context(), page))
 	mu.Lock()
-	if want := []string{"a.example//b/../%7e|? br", "a.example//b/../%7e|? gzip, br"}; !slices.Equal(asked, want) || conns.Load() != 1 {
+	want := []string{"a.example//b/../%7e|? br", "a.example//b/../%7e|? gzip, br"}
+	if !slices.Equal(asked, want) || conns.Load() != 1 {
 		t.Errorf("got %q on %d connections", asked, conns.Load())
 	}
 	mu.Unlock()

@@ -92,7 +92,8 @@ func (d *driver) Prefetch(ctx context.Context, t target.Target) error {
 		return err
 	}
 	for _, encoding := range d.config.Encodings {
-		r, err := d.client.do(ctx, request{http.MethodGet, t.Host, t.Path, []string{"Accept", "*/*", "Accept-Encoding", encoding}})
+		header := []string{"Accept", "*/*", "Accept-Encoding", encoding}
+		r, err := d.client.do(ctx, request{http.MethodGet, t.Host, t.Path, header})
 		if err != nil {
 			return err
 		}

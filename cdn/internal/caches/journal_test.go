@@ -48,7 +48,8 @@ func TestJournal(t *testing.T) {
 		observe("first")
 		add("/recent")
 		time.Sleep(time.Hour) // an outage forgets nothing
-		if err := j.observe(t.Context(), "second", func(context.Context, target.Target) error { return ErrDown }); !errors.Is(err, ErrDown) {
+		down := func(context.Context, target.Target) error { return ErrDown }
+		if err := j.observe(t.Context(), "second", down); !errors.Is(err, ErrDown) {
 			t.Fatalf("a failed replay gave %v", err)
 		}
 		observe("second", "/older", "/recent")

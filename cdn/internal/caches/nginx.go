@@ -71,7 +71,8 @@ func (n *nginxFiles) close() {
 }
 
 func (*nginxFiles) traits() traits {
-	const advice = "cache.dir must be the proxy_cache_path in use, proxy_cache_key must be the sample's, and open_file_cache must be off"
+	const advice = "cache.dir must be the proxy_cache_path in use, proxy_cache_key must be the sample's, " +
+		"and open_file_cache must be off"
 	return traits{concurrency: 64, urlAdvice: advice, patternAdvice: advice}
 }
 

@@ -2,6 +2,7 @@ package caches_test
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -156,9 +157,15 @@ func on(host string, paths ...string) []string {
 	return urls
 }
 
-func readAll(t testing.TB, r io.Reader) string {
+// exchange sends an HTTP/1.0 request as it is written, and returns the whole response.
+func exchange(t testing.TB, address, head string) string {
 	t.Helper()
-	all, err := io.ReadAll(r)
+	conn, err := net.Dial("tcp", address)
+	must(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, head+"\r\n\r\n")
+	must(t, err)
+	all, err := io.ReadAll(conn)
 	must(t, err)
 	return string(all)
 }

@@ -30,10 +30,10 @@ type wish struct {
 // last changed.
 type ruleSet map[string]int64
 
-// grant returns the rules that are to follow old, of which at most limit last beyond retireAfter.
-func (old ruleSet) grant(wishes []wish, now int64, limit int) ruleSet {
+// grant returns the rules that are to follow s, of which at most limit last beyond retireAfter.
+func (s ruleSet) grant(wishes []wish, now int64, limit int) ruleSet {
 	next := ruleSet{}
-	for regex, expiry := range old {
+	for regex, expiry := range s {
 		if expiry > now+retireAfter {
 			next[regex] = expiry
 		}
@@ -41,12 +41,12 @@ func (old ruleSet) grant(wishes []wish, now int64, limit int) ruleSet {
 	// A narrower rule that follows a wider one in the same batch is absorbed too, if it is fired first.
 	wishes = slices.SortedFunc(slices.Values(wishes), func(a, b wish) int { return len(b.regex) - len(a.regex) })
 	for _, w := range wishes {
-		next.fire(w.regex, now+int64((w.life+lifeMargin)/time.Second), old)
+		next.fire(w.regex, now+int64((w.life+lifeMargin)/time.Second), s)
 	}
 	for len(next) > limit {
-		next.fire(next.narrowestCover(), 0, old)
+		next.fire(next.narrowestCover(), 0, s)
 	}
-	for regex, expiry := range old {
+	for regex, expiry := range s {
 		if _, kept := next[regex]; !kept && expiry > now {
 			next[regex] = min(expiry, now+retireAfter)
 		}

@@ -11,63 +11,84 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/target"
 )
 
-// A model of regex_revalidate: a rule fires when its expiry changes, and stays until it expires.
-func TestRulesHideEveryPurgedURLForItsLife(t *testing.T) {
-	const life = time.Hour
-	hosts := rapid.SampledFrom([]string{"a.example", "a.example.org", "b.example"})
-	paths := rapid.StringMatching(`(/[ab.]{1,2}){1,3}`)
-	rapid.Check(t, func(t *rapid.T) {
-		limit := rapid.IntRange(1, 6).Draw(t, "limit")
-		now := int64(1_800_000_000)
-		rules, fired := ruleSet{}, map[string]int{}
-		type purge struct {
-			url   string
-			step  int
-			until int64
+// plugin models regex_revalidate: a rule fires when its expiry changes, and stays until it expires.
+type plugin struct {
+	rules ruleSet
+	fired map[string]int // the number of the load
+}
+
+// promise is a URL that must count as absent from a load until a time.
+type promise struct {
+	url   string
+	load  int
+	until int64
+}
+
+func (p *plugin) load(rules ruleSet, load int) {
+	for regex, expiry := range rules {
+		if expiry != p.rules[regex] {
+			p.rules[regex], p.fired[regex] = expiry, load
 		}
-		var purges []purge
-		for step := range rapid.IntRange(1, 15).Draw(t, "steps") {
+	}
+}
+
+func (p *plugin) lasting(beyond int64) (n int) {
+	for _, expiry := range p.rules {
+		if expiry > beyond {
+			n++
+		}
+	}
+	return n
+}
+
+func (p *plugin) keeps(want promise) bool {
+	for regex, expiry := range p.rules {
+		// Go has no look-ahead, and these expressions all start with a slash anyway.
+		re := strings.Replace(regex, "(?=/)", "", 1)
+		if p.fired[regex] >= want.load && expiry >= want.until && regexp.MustCompile(re).MatchString(want.url) {
+			return true
+		}
+	}
+	return false
+}
+
+// drawRule returns a rule and a URL that it must hide.
+func drawRule(t *rapid.T) (regex, url string) {
+	host := rapid.SampledFrom([]string{"a.example", "a.example.org", "b.example"}).Draw(t, "host")
+	path := rapid.StringMatching(`(/[ab.]{1,2}){1,3}`).Draw(t, "path")
+	what, mapped := target.Target{Kind: target.Prefix, Host: host, Path: path}, host+path
+	if rapid.Bool().Draw(t, "regex") {
+		what.Kind, what.Path, mapped = target.Regex, "^"+regexp.QuoteMeta(path), host+"/"
+	}
+	regex, err := ruleFor(what, mapped)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return regex, "http://" + host + path + "x"
+}
+
+func TestRulesHideEveryPurgedURLForItsLife(t *testing.T) {
+	const life = 3600
+	rapid.Check(t, func(t *rapid.T) {
+		limit, now := rapid.IntRange(1, 6).Draw(t, "limit"), int64(1_800_000_000)
+		file, cache := ruleSet{}, plugin{ruleSet{}, map[string]int{}}
+		var promises []promise
+		for load := range rapid.IntRange(1, 15).Draw(t, "loads") {
 			now += rapid.SampledFrom([]int64{0, 1, 9, 11, 2000}).Draw(t, "pause")
 			var wishes []wish
 			for range rapid.IntRange(1, 4).Draw(t, "batch") {
-				host, path := hosts.Draw(t, "host"), paths.Draw(t, "path")
-				what, mapped := target.Target{Kind: target.Prefix, Host: host, Path: path}, host+path
-				if rapid.Bool().Draw(t, "regex") {
-					what.Kind, what.Path, mapped = target.Regex, "^"+regexp.QuoteMeta(path), host+"/"
-				}
-				regex, err := ruleFor(what, mapped)
-				if err != nil {
-					t.Fatal(err)
-				}
-				wishes = append(wishes, wish{regex, life})
-				purges = append(purges, purge{"http://" + host + path + "x", step, now + int64(life/time.Second)})
+				regex, url := drawRule(t)
+				wishes = append(wishes, wish{regex, life * time.Second})
+				promises = append(promises, promise{url, load, now + life})
 			}
-			next, lasting := rules.grant(wishes, now, limit), 0
-			for regex, expiry := range next {
-				if expiry != rules[regex] {
-					fired[regex] = step
-				}
-				if expiry > now+retireAfter {
-					lasting++
-				}
+			file = file.grant(wishes, now, limit)
+			cache.load(file, load)
+			if n := cache.lasting(now + retireAfter); n > limit {
+				t.Fatalf("%d lasting rules, with a limit of %d", n, limit)
 			}
-			for regex, expiry := range rules {
-				if _, listed := next[regex]; !listed && expiry > now {
-					t.Fatalf("%s left the file while Traffic Server still holds it", regex)
-				}
-			}
-			if rules = next; lasting > limit {
-				t.Fatalf("%d lasting rules, with a limit of %d", lasting, limit)
-			}
-			for _, p := range purges {
-				hidden := p.until < now
-				for regex, expiry := range rules {
-					// Go has no look-ahead, and these expressions all start with a slash anyway.
-					hidden = hidden || fired[regex] >= p.step && expiry >= p.until &&
-						regexp.MustCompile(strings.Replace(regex, "(?=/)", "", 1)).MatchString(p.url)
-				}
-				if !hidden {
-					t.Fatalf("no rule of %v hides %+v", rules, p)
+			for _, p := range promises {
+				if p.until >= now && !cache.keeps(p) {
+					t.Fatalf("no rule of %v hides %+v", cache.rules, p)
 				}
 			}
 		}

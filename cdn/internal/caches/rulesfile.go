@@ -120,7 +120,8 @@ func (f *rulesFile) write(rules ruleSet, modified time.Time) error {
 	}
 	defer os.Remove(temp.Name())
 	_, err = temp.Write(text)
-	if err := errors.Join(err, temp.Chmod(0o644), os.Chtimes(temp.Name(), modified, modified), temp.Sync(), temp.Close()); err != nil {
+	err = errors.Join(err, temp.Chmod(0o644), os.Chtimes(temp.Name(), modified, modified), temp.Sync(), temp.Close())
+	if err != nil {
 		return err
 	}
 	if err := os.Rename(temp.Name(), f.path); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -30,7 +31,8 @@ func TestSuite(t *testing.T) {
 				{"URL", testURL}, {"odd URLs", testOddURLs}, {"host spellings", testHosts}, {"prefix", testPrefix},
 				{"regex", testRegex}, {"costly regex", testCostlyRegex}, {"repeat", testRepeat}, {"backlog", testBacklog},
 				{"prefetch", testPrefetch}, {"prefetch errors", testPrefetchErrors}, {"bad targets", testBadTargets},
-				{"public listener", testPublicListener}, {"ping", testPing}, {"check", testCheck}, {"flush", testFlush},
+				{"public listener", testPublicListener}, {"only the upstream", testOnlyUpstream},
+				{"ping", testPing}, {"check", testCheck}, {"flush", testFlush},
 				{"restart", testRestart},
 			} {
 				t.Run(c.name, func(t *testing.T) { c.run(t, n) })
@@ -74,14 +76,15 @@ func testHosts(t *testing.T, n node) {
 
 func testPrefix(t *testing.T, n node) {
 	n.purges(t, prefix(t, "http://prefix.example/a.b/"), on("prefix.example", "/a.b/", "/a.b/c/d?e"),
-		slices.Concat(on("prefix.example", "/a.b", "/axb/c", "/x/a.b/"), on("prefix.example.org", "/a.b/"), on("prefixxexample", "/a.b/")))
+		slices.Concat(on("prefix.example", "/a.b", "/axb/c", "/x/a.b/"),
+			on("prefix.example.org", "/a.b/"), on("prefixxexample", "/a.b/")))
 }
 
 func testRegex(t *testing.T, n node) {
 	paths := []string{"/", "/?q", "/img/a.png", "/img/A.JPG", "/img/a.png?v=2", "/v12/app.js", "/x/v3/y.js", `/q"&&'\`, "/p;v=1"}
 	expressions := []string{
-		`\.png$`, `(?i)\.(jpe?g|png)(\?|$)`, `^/v\d+/|^/img/[^.]*\.JPG`, `/v[[:digit:]]{1,2}/.*\.js`, `"&&'\\`, `^/$`, `^/\?`, `;v=`,
-		`example`,
+		`\.png$`, `(?i)\.(jpe?g|png)(\?|$)`, `^/v\d+/|^/img/[^.]*\.JPG`, `/v[[:digit:]]{1,2}/.*\.js`, `"&&'\\`,
+		`^/$`, `^/\?`, `;v=`, `example`,
 	}
 	var urls []string
 	for i := range expressions {
@@ -207,6 +210,28 @@ func testPublicListener(t *testing.T, n node) {
 	wantError(t, n.with(t, func(c *caches.Config) { c.Address = n.Address }).driver.Check(t.Context()), "listener for the agent")
 }
 
+// A URL's host picks the object, never the server that is asked for it.
+func testOnlyUpstream(t *testing.T, n node) {
+	other := &rig.Origin{}
+	address := serve(t, other)
+	_, port, _ := net.SplitHostPort(address)
+	for _, host := range []string{address, "localhost:" + port} {
+		for _, head := range []string{
+			"GET /x HTTP/1.0\r\nHost: " + host,
+			"POST /x HTTP/1.0\r\nContent-Length: 0\r\nHost: " + host,
+			"GET http://" + host + "/y HTTP/1.0\r\nHost: a.example",
+			"GET http://" + host + "/z HTTP/1.0",
+		} {
+			if got := exchange(t, n.Address, head); other.Total() != 0 {
+				t.Fatalf("%q went to that host: %q", head, got)
+			}
+		}
+		if err := n.driver.Prefetch(t.Context(), url(t, "http://"+host+"/p")); other.Total() != 0 {
+			t.Fatalf("a prefetch went to %s: %v", host, err)
+		}
+	}
+}
+
 func testPing(t *testing.T, n node) {
 	before := n.origin.Total()
 	for range 1100 { // nginx closes a connection after 1,000 requests
@@ -263,7 +288,8 @@ func TestTiers(t *testing.T) {
 	origin := &rig.Origin{}
 	upstream := serve(t, origin)
 	var tiers []node
-	for _, kind := range []string{caches.Builtin, caches.Varnish, caches.TrafficServer, caches.Nginx, caches.Varnish, caches.Builtin} {
+	order := []string{caches.Builtin, caches.Varnish, caches.TrafficServer, caches.Nginx, caches.Varnish, caches.Builtin}
+	for _, kind := range order {
 		n := startBefore(t, kind, upstream, origin)
 		tiers, upstream = append(tiers, n), n.Address
 	}

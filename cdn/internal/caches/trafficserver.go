@@ -44,7 +44,7 @@ func openTrafficServer(c Config, cl *client) backend {
 	return ts
 }
 
-var errNoRules = fmt.Errorf("%w: Traffic Server flushes, and purges by prefix or regex, only with cache.rules_file", ErrUnsupported)
+var errNoRules = fmt.Errorf("%w: a flush, prefix or regex on Traffic Server needs cache.rules_file", ErrUnsupported)
 
 func (ts *trafficServer) send(ctx context.Context, host, path string) (reply, error) {
 	return ts.client.command(ctx, request{method: "PURGE", host: host, path: path}, http.StatusOK, http.StatusNotFound)

@@ -3,7 +3,6 @@ package caches_test
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,12 +30,15 @@ func TestCheckNamesTheTrap(t *testing.T) {
 		edit       rig.Edit
 		want       string
 	}{
-		{"no rules", caches.Varnish, edit(vcl, "call refreshd_command;", "if (false) { call refreshd_command; }"), "on to the origin"},
-		{"purge that only says so", caches.Varnish, edit(vcl, "return (purge);", "return (synth(1200));"), "after a purge by URL"},
+		{"no rules", caches.Varnish,
+			edit(vcl, "call refreshd_command;", "if (false) { call refreshd_command; }"), "on to the origin"},
+		{"purge that only says so", caches.Varnish,
+			edit(vcl, "return (purge);", "return (synth(1200));"), "after a purge by URL"},
 		{"port left in the host", caches.Varnish, edit(vcl, `":(80|443)?$"`, `":$"`), "however it is spelt"},
 		{"header in the hash", caches.Varnish,
 			edit(vcl, "sub vcl_purge {", "sub vcl_hash { hash_data(req.http.Refreshd-Variant); }\nsub vcl_purge {"), "vcl_hash"},
-		{"URL not stored", caches.Varnish, edit(vcl, "set beresp.http.Refreshd-Url", "set beresp.http.Other"), "vcl_backend_response"},
+		{"URL not stored", caches.Varnish,
+			edit(vcl, "set beresp.http.Refreshd-Url", "set beresp.http.Other"), "vcl_backend_response"},
 		{"default key", caches.Nginx, edit(conf, key, ""), "proxy_cache_key"},
 		{"open files", caches.Nginx, edit(conf, "open_file_cache off;", "open_file_cache max=100;"), "open_file_cache"},
 		{"nothing stored", caches.Nginx, edit(conf, "proxy_cache refreshd;", ""), "does not store"},
@@ -127,7 +129,8 @@ func TestTrafficServerRemapped(t *testing.T) {
 			"map http://b.example/ http://b.origin.example/\n"+
 			"map http://canary.refreshd.invalid/ http://canary.refreshd.invalid/\n#"))
 
-	n.purges(t, prefix(t, "http://a.example/dir/"), on("a.example", "/dir/x"), append(on("a.example", "/x"), "http://b.example/dir/x"))
+	n.purges(t, prefix(t, "http://a.example/dir/"), on("a.example", "/dir/x"),
+		append(on("a.example", "/x"), "http://b.example/dir/x"))
 	n.purges(t, regex(t, "a.example", `^/r\d`), on("a.example", "/r1"), append(on("a.example", "/x/r1"), "http://b.example/r1"))
 	wantError(t, n.driver.Purge(t.Context(), url(t, "http://unmapped.example/")), "404", "remap.config")
 	wantError(t, n.driver.Purge(t.Context(), prefix(t, "http://unmapped.example/")), "404", "remap.config")
@@ -181,11 +184,8 @@ func TestTrafficServerRules(t *testing.T) {
 	t.Run("https shares the object", func(t *testing.T) {
 		page, err := rig.Warm(t.Context(), n.Address, "http://scheme.example/x", "")
 		must(t, err)
-		conn, err := net.Dial("tcp", n.Address)
-		must(t, err)
-		defer conn.Close()
-		fmt.Fprint(conn, "GET https://scheme.example/x HTTP/1.0\r\nHost: scheme.example\r\n\r\n")
-		if got := readAll(t, conn); !strings.Contains(got, "X-Cache: HIT") || !strings.Contains(got, page.Body) {
+		got := exchange(t, n.Address, "GET https://scheme.example/x HTTP/1.0\r\nHost: scheme.example")
+		if !strings.Contains(got, "X-Cache: HIT") || !strings.Contains(got, page.Body) {
 			t.Errorf("got %q", got)
 		}
 	})

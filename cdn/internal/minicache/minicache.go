@@ -83,7 +83,8 @@ func (c *Cache) Agent(canary string) http.Handler {
 }
 
 func purgeTarget(r *http.Request, host string) target.Target {
-	for kind, name := range [...]string{target.URL: "Refreshd-Url", target.Prefix: "Refreshd-Prefix", target.Regex: "Refreshd-Regex"} {
+	headers := [...]string{target.URL: "Refreshd-Url", target.Prefix: "Refreshd-Prefix", target.Regex: "Refreshd-Regex"}
+	for kind, name := range headers {
 		if path := r.Header.Get(name); path != "" {
 			return target.Target{Kind: target.Kind(kind), Host: host, Path: path}
 		}
@@ -160,7 +161,8 @@ func (c *Cache) keep(k key, request http.Header, resp *http.Response) error {
 }
 
 func lifetime(resp *http.Response) time.Duration {
-	if resp.StatusCode != http.StatusOK || resp.Header.Get("Set-Cookie") != "" || slices.Contains(fields(resp.Header, "Vary"), "*") {
+	if resp.StatusCode != http.StatusOK || resp.Header.Get("Set-Cookie") != "" ||
+		slices.Contains(fields(resp.Header, "Vary"), "*") {
 		return 0
 	}
 	var maxAge, sharedMaxAge string

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -66,7 +65,7 @@ func TestBounds(t *testing.T) {
 	const limit = 80_000
 	c := newCache(t, limit)
 	page := func(name string, size int) string {
-		return "/" + name + "?" + url.Values{"Cache-Control": {"max-age=600"}, "Vary": {"V"}, "Size": {strconv.Itoa(size)}}.Encode()
+		return fmt.Sprintf("/%s?Cache-Control=max-age=600&Vary=V&Size=%d", name, size)
 	}
 	get(c, page("popular", 5000))
 	for i := range 50 {

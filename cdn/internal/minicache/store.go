@@ -54,7 +54,8 @@ func variantOf(response, request http.Header) string {
 
 // fields splits a header's comma-separated values.
 func fields(h http.Header, name string) []string {
-	return strings.FieldsFunc(strings.ToLower(strings.Join(h.Values(name), ",")), func(r rune) bool { return r == ',' || r == ' ' })
+	joined := strings.ToLower(strings.Join(h.Values(name), ","))
+	return strings.FieldsFunc(joined, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
 // store drops the least recently used objects to stay within its limit.

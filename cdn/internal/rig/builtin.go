@@ -20,7 +20,8 @@ type builtin struct {
 
 func (c *Cache) launchBuiltin() (instance, error) {
 	b := &builtin{cache: minicache.New(c.upstream, builtinBytes)}
-	for address, handler := range map[string]http.Handler{c.Address: b.cache, c.Config.Address: b.cache.Agent(c.Config.CanaryListen)} {
+	handlers := map[string]http.Handler{c.Address: b.cache, c.Config.Address: b.cache.Agent(c.Config.CanaryListen)}
+	for address, handler := range handlers {
 		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			b.stop(true)

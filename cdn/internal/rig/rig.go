@@ -85,7 +85,7 @@ func Start(ctx context.Context, kind, dir, upstream string, edits ...Edit) (*Cac
 		return nil, err
 	}
 	if kind != caches.Builtin && strings.ContainsAny(dir+upstream, " \t\r\n\"'#$;{}\\") {
-		return nil, fmt.Errorf("%q and %q go into %s's configuration, so they may have no space, quote or #$;{}\\", dir, upstream, kind)
+		return nil, fmt.Errorf("%q and %q go into a config file, so they may have no space, quote or #$;{}\\", dir, upstream)
 	}
 	c := &Cache{Config: caches.Config{Kind: kind}, dir: dir, upstream: upstream}
 	if err = c.prepare(ctx, edits); err == nil {

@@ -40,7 +40,8 @@ func TestStartSaysWhyItFailed(t *testing.T) {
 		{caches.Nginx, t.TempDir(), Edit{"nginx.conf", "absent text", ""}, "does not contain"},
 		{caches.Nginx, t.TempDir(), Edit{"nginx.conf", "sendfile", "sendfill"}, `unknown directive "sendfill"`},
 	} {
-		if _, err := Start(t.Context(), c.kind, c.dir, "127.0.0.1:1", c.edit); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, err := Start(t.Context(), c.kind, c.dir, "127.0.0.1:1", c.edit)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", err, c.want)
 		}
 	}

@@ -78,7 +78,7 @@ func translate(regex string) (string, error) {
 	}
 	out := "(?:" + strings.Join(parts, "|") + ")"
 	if len(out) > MaxExpression {
-		return "", fmt.Errorf("the regex takes %d bytes once written out for the caches; the limit is %d", len(out), MaxExpression)
+		return "", fmt.Errorf("the regex takes %d bytes as the caches get it; the limit is %d", len(out), MaxExpression)
 	}
 	return out, nil
 }

@@ -80,7 +80,8 @@ func FuzzPattern(f *testing.F) {
 			return
 		}
 		expression, err := pattern.Expression()
-		if err != nil || strings.ContainsFunc(expression, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'&#`, r) }) {
+		active := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'&#`, r) }
+		if err != nil || strings.ContainsFunc(expression, active) {
 			t.Fatalf("%s became %q, %v", regex, expression, err)
 		}
 		page, err := ParseURL("http://h/" + strings.TrimPrefix(path, "/"))
@@ -92,7 +93,8 @@ func FuzzPattern(f *testing.F) {
 				expression = "(?:" + expression[len(m[0]):]
 			}
 		}
-		if got, want := regexp.MustCompile("^"+expression).MatchString(page.Path), pattern.Matcher()("h", page.Path); got != want {
+		got, want := regexp.MustCompile("^"+expression).MatchString(page.Path), pattern.Matcher()("h", page.Path)
+		if got != want {
 			t.Fatalf("on %s, %s gives %v, but %s gives %v", page.Path, regex, want, expression, got)
 		}
 	})

@@ -7,7 +7,7 @@ import (
 
 var normalForms = map[string]string{
 	"http://a.example/x?y=1":          "http://a.example/x?y=1",
-	" HTTPS://A.Example:443/X#top \n": "https://a.example/X",
+	"\tHTTPS://A.Example:443/X#top\n": "https://a.example/X",
 	"http://a.example":                "http://a.example/",
 	"http://a.example?q":              "http://a.example/?q",
 	"http://a.example#a/b":            "http://a.example/",
