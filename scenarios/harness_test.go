@@ -3,12 +3,15 @@ package scenarios
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -18,6 +21,10 @@ import (
 var culpritProgram, scenarioProgram string
 
 func TestMain(m *testing.M) {
+	// The parallel tests mostly wait, so two fit on a core. The command line is parsed later, and overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))); err != nil {
+		log.Fatal(err)
+	}
 	dir, err := os.MkdirTemp("", "scenarios")
 	if err != nil {
 		log.Fatal(err)

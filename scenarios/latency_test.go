@@ -32,9 +32,7 @@ var latencyRules = map[string]struct{ rule, says string }{
 func TestLatency(t *testing.T) {
 	run := func(name string, s kit.Scenario, fixed bool) {
 		t.Run(name, func(t *testing.T) {
-			if !s.Busy {
-				t.Parallel()
-			}
+			shareIfIdle(t, s, fixed)
 			for _, duration := range watchFor {
 				v, err := traced(s, fixed, duration, t.TempDir())
 				if err == nil {

@@ -29,9 +29,7 @@ func TestScenarios(t *testing.T) {
 				if s.Shows&kit.InSockets != 0 {
 					need(t, "ss")
 				}
-				if !s.Busy {
-					t.Parallel()
-				}
+				shareIfIdle(t, s, fixed)
 				for _, duration := range watchFor {
 					err := (&trial{Scenario: s, fixed: fixed, dir: t.TempDir()}).run(duration)
 					if err == nil {
@@ -42,6 +40,13 @@ func TestScenarios(t *testing.T) {
 				t.Fail()
 			})
 		}
+	}
+}
+
+// shareIfIdle lets a service that hardly uses the CPU run beside others of its kind.
+func shareIfIdle(t *testing.T, s kit.Scenario, fixed bool) {
+	if !kit.Pick(kit.Env{Fixed: fixed}, s.Busy, s.BusyFixed) {
+		t.Parallel()
 	}
 }
 
@@ -116,18 +121,19 @@ func (t *trial) collect(r *kit.Run, saved string) (alone []string, err error) {
 
 // check explains a path with the source at hand, and without it.
 func (t *trial) check(what string, hasLine bool, path string) error {
-	with, err := explain(".", path)
-	if err != nil {
-		return err
+	from := func(dir, what string) error {
+		v, err := explain(dir, path)
+		if err != nil {
+			return err
+		}
+		return t.judge(what, v, hasLine)
 	}
-	if err := t.judge(what, with, hasLine); err != nil || t.NeedsSource && !t.fixed {
-		return err
+	if t.NeedsSource && !t.fixed {
+		return from(".", what)
 	}
-	without, err := explain(t.dir, path)
-	if err != nil {
-		return err
-	}
-	return t.judge(what+", without the source", without, hasLine)
+	without := make(chan error)
+	go func() { without <- from(t.dir, what+", without the source") }()
+	return errors.Join(from(".", what), <-without)
 }
 
 func (t *trial) judge(what string, v verdict, hasLine bool) (err error) {

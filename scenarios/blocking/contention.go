@@ -9,7 +9,7 @@ import (
 )
 
 // ranking scores each request under one lock.
-var ranking = kit.Scenario{Name: "contention", Rule: "lock-contention", Rate: 1000, Clients: 40, Busy: true, Service: func(env kit.Env) http.Handler {
+var ranking = kit.Scenario{Name: "contention", Rule: "lock-contention", Rate: 1000, Clients: 12, Busy: true, BusyFixed: true, Service: func(env kit.Env) http.Handler {
 	b := &board{}
 	record := kit.Pick(env, b.scoreLocked, b.scoreAhead)
 	return http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { record(uint64(kit.ID(r))) })
@@ -20,8 +20,9 @@ type board struct {
 	best uint64
 }
 
+// score takes longer than the time between requests on any CPU.
 func score(seed uint64) uint64 {
-	for range 1_000_000 {
+	for range 3_000_000 {
 		seed = seed*6364136223846793005 + seed>>7
 	}
 	return seed

@@ -7,7 +7,8 @@ import (
 	"example.com/scenarios/kit"
 )
 
-const itemsPerRequest = 1_000_000
+// Requests must overlap to contend, even where an uncontended add takes a nanosecond.
+const itemsPerRequest = 5_000_000
 
 // meter has every request add to one counter, item by item.
 var meter = kit.Scenario{Name: "atomics", Rule: "atomic-contention", Rate: 400, NeedsSource: true, Service: func(env kit.Env) http.Handler {

@@ -27,7 +27,7 @@ var ids = kit.Scenario{Name: "slice-growth", Rule: "unsized-growth", Rate: 200, 
 }}
 
 // index fills a map whose size it knows.
-var index = kit.Scenario{Name: "map-growth", Rule: "unsized-growth", Rate: 200, Service: func(env kit.Env) http.Handler {
+var index = kit.Scenario{Name: "map-growth", Rule: "unsized-growth", Rate: 200, BusyFixed: true, Service: func(env kit.Env) http.Handler {
 	const n = 60_000
 	spare := sync.Pool{New: func() any { return make(map[int]int, n) }}
 	return kit.Handle(func(*http.Request) ([]byte, error) {

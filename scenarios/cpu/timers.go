@@ -9,7 +9,7 @@ import (
 )
 
 // feed makes a timer for each message that it reads.
-var feed = kit.Scenario{Name: "timers", Rule: "timer-churn", Rate: 200, Service: func(env kit.Env) http.Handler {
+var feed = kit.Scenario{Name: "timers", Rule: "timer-churn", Rate: 200, BusyFixed: true, Service: func(env kit.Env) http.Handler {
 	return kit.Handle(func(*http.Request) ([]byte, error) {
 		messages := make(chan struct{}, 10_000)
 		for range cap(messages) {

@@ -7,7 +7,7 @@ import (
 )
 
 // payments opens a new TLS connection for each call.
-var payments = kit.Scenario{Name: "tls", Rule: "tls-handshakes", Rate: 400, Service: func(env kit.Env) http.Handler {
+var payments = kit.Scenario{Name: "tls", Rule: "tls-handshakes", Rate: 1000, Service: func(env kit.Env) http.Handler {
 	client := &http.Client{Transport: &http.Transport{
 		TLSClientConfig: kit.TLSConfig(), DisableKeepAlives: !env.Fixed, MaxIdleConnsPerHost: 8,
 	}}

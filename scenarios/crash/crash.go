@@ -36,7 +36,7 @@ var visits = kit.Scenario{Name: "map-race", Rule: "crash", Rate: 200, Shows: fat
 	shared := map[int]int{}
 	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		counts := kit.Pick(env, shared, map[int]int{})
-		for page := range kit.Pick(env, 1_000_000, 100) {
+		for page := range kit.Pick(env, 4_000_000, 100) {
 			counts[page%100]++ // culprit: map-race
 		}
 	})

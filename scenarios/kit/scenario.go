@@ -29,8 +29,9 @@ type Scenario struct {
 	Shows Evidence
 	// NeedsSource says that the rule is known only with the source at hand.
 	NeedsSource bool
-	// Busy says that the verdict depends on CPU time, so that nothing else should run beside the scenario.
-	Busy bool
+	// Busy says that the faulty service's verdict depends on CPU time, so that nothing else should run beside it.
+	// BusyFixed says so of the fixed service, if that takes more than about a fifth of a core.
+	Busy, BusyFixed bool
 }
 
 // Evidence is a set of ways to look at a service.

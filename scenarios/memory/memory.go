@@ -12,7 +12,8 @@ func Scenarios() []kit.Scenario {
 	return []kit.Scenario{sessions, headers, renderer, parsers, gateway, copier, catalogue, tokens, imports, squeezed}
 }
 
-var gctrace = []string{"GODEBUG=gctrace=1"}
+// A gctrace gives the collector's share of all processors, so their number must not depend on the machine.
+var gctrace = []string{"GODEBUG=gctrace=1", "GOMAXPROCS=2"}
 
 // ring keeps the latest of its values, or all of them if its limit is zero.
 type ring[T any] struct {

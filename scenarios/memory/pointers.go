@@ -16,7 +16,7 @@ type product struct {
 
 // catalogue keeps millions of products as linked values, where one flat slice would do.
 var catalogue = kit.Scenario{
-	Name: "pointer-heap", Rule: "pointer-heap", Rate: 300, Busy: true, Setenv: gctrace, FixedSetenv: gctrace,
+	Name: "pointer-heap", Rule: "pointer-heap", Rate: 450, Busy: true, Setenv: gctrace, FixedSetenv: gctrace,
 	Shows: kit.InLog, WarmUp: 2 * time.Second,
 	Service: func(env kit.Env) http.Handler {
 		const n = 3_000_000

@@ -18,7 +18,7 @@ type profile struct{ name, city *string }
 
 // profiles caches a million users in a map of pointers, all of which the collector follows in every cycle.
 var profiles = kit.Scenario{
-	Name: "map-cache", Rule: "pointer-heap", Rate: 300, Busy: true, WarmUp: 2 * time.Second,
+	Name: "map-cache", Rule: "pointer-heap", Rate: 300, Busy: true, BusyFixed: true, WarmUp: 2 * time.Second,
 	Service: func(env kit.Env) http.Handler {
 		find := kit.Pick(env, inMap, inCache)()
 		if env.Fixed {
@@ -28,7 +28,7 @@ var profiles = kit.Scenario{
 		}
 		var page atomic.Pointer[[]byte]
 		return withCounters(kit.Handle(func(r *http.Request) ([]byte, error) {
-			page.Store(new(make([]byte, 512<<10)))
+			page.Store(new(make([]byte, 1<<20)))
 			return find(strconv.Itoa(kit.ID(r) % users)), nil
 		}), nil)
 	},

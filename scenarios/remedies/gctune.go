@@ -1,6 +1,7 @@
 package remedies
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 
@@ -10,8 +11,8 @@ import (
 )
 
 type line struct {
-	text [200]byte
 	next *line
+	text [1500]byte
 }
 
 func render(n int) (first *line) {
@@ -24,18 +25,21 @@ func render(n int) (first *line) {
 
 // invoices may use 256 MiB, and collects its garbage every few.
 var invoices = kit.Scenario{
-	Name: "untuned-gc", Rule: "small-heap", Rate: 400, Busy: true,
+	Name: "untuned-gc", Rule: "small-heap", Rate: 280, Busy: true,
 	Setenv: []string{"GOGC=", "GOMEMLIMIT="}, FixedSetenv: []string{"GOGC=", "GOMEMLIMIT="},
 	Service: func(env kit.Env) http.Handler {
 		if env.Fixed {
 			_, err := gctune.Start(gctune.Config{Limit: 256 << 20})
 			check(err)
 		}
-		templates := render(10_000)
-		return withCounters(kit.Handle(func(*http.Request) ([]byte, error) {
-			total := int64(templates.text[0])
+		articles := make([]*string, 100_000)
+		for i, place := range rand.Perm(len(articles)) {
+			articles[place] = new(strconv.Itoa(i))
+		}
+		return withCounters(kit.Handle(func(r *http.Request) ([]byte, error) {
+			total := int64(len(*articles[kit.ID(r)%len(articles)]))
 			for range 20 {
-				total += int64(render(200).text[0])
+				total += int64(render(35).text[0])
 			}
 			return strconv.AppendInt(nil, total, 10), nil
 		}), nil)
