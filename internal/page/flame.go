@@ -116,8 +116,22 @@ func rounded(v float64) float64 {
 	return v
 }
 
-// HTML implements Block.
+// baseline returns the frames under n with the baseline's values as their only ones.
+func (n *flameNode) baseline() *flameNode {
+	alone := &flameNode{values: [2]float64{n.values[1]}, children: map[string]*flameNode{}}
+	for name, child := range n.children {
+		alone.children[name] = child.baseline()
+	}
+	return alone
+}
+
+// HTML implements Block. With only a baseline there are no shares to compare, so that is drawn alone.
 func (f *Flame) HTML() (template.HTML, error) {
+	if f.Empty() && f.root.values[1] > 0 {
+		alone := *f
+		alone.root, alone.Title, alone.Caption = *f.root.baseline(), cmp.Or(f.Base, "Baseline"), "The later side has none."
+		return alone.HTML()
+	}
 	weights := f.weights(&f.root, nil)
 	slices.Sort(weights)
 	for most := maxFrames; ; most /= 2 {

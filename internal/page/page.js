@@ -116,7 +116,7 @@ function flame(figure) {
   const area = figure.querySelector(".frames"), search = figure.querySelector("input"), status = figure.querySelector(".status");
   let mode = root.base > 0 ? "change" : "now", zoomed = root, current = root, drawn = new Map();
   const size = frame => mode === "base" ? frame.base : frame.now;
-  const percent = value => number(100 * value / size(root)) + "%";
+  const percent = value => number(100 * value / (size(root) || 1)) + "%";
   const matches = frame => frame !== root && frame.name.toLowerCase().includes(search.value.toLowerCase());
   const matched = frame => matches(frame) ? size(frame) : frame.children.reduce((sum, child) => sum + matched(child), 0);
 

@@ -61,3 +61,12 @@ func TestAChartOfNothingOrOfOnePoint(t *testing.T) {
 		}
 	}
 }
+
+func TestAFlameGraphWithOnlyABaselineDrawsThat(t *testing.T) {
+	f := &Flame{Title: "Before and after", Base: "Before"}
+	f.AddBase([]string{"inner", "outer"}, 7)
+	got := write(t, f)
+	if !strings.Contains(got, `"Frames":[0,0,7,0,1,1,7,0,2,2,7,0]`) || !strings.Contains(got, "<h3>Before</h3>") {
+		t.Errorf("got %s", got)
+	}
+}

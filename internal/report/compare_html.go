@@ -34,12 +34,6 @@ func compareHTML(w io.Writer, r *compare.Report, _ Options) error {
 		for _, s := range c.After.Stacks {
 			flame.Add(functions(s.Stack), s.Value)
 		}
-		if len(c.After.Stacks) == 0 {
-			flame = &page.Flame{ID: flame.ID, Title: "Before", Caption: "The later side has none.", Unit: flame.Unit}
-			for _, s := range c.Before.Stacks {
-				flame.Add(functions(s.Stack), s.Value)
-			}
-		}
 		p.Sections = append(p.Sections, page.Section{
 			ID: fmt.Sprint("cost-", i), Title: strings.ToUpper(c.Name[:1]) + c.Name[1:], Blocks: append(functionGrid(c).blocks(), flame),
 		})
