@@ -3,9 +3,10 @@ package evidence
 import (
 	"io"
 	"runtime/debug"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
+
+	"github.com/culprit-go/culprit/internal/progress"
 )
 
 // quickTrace bytes are read in a moment.
@@ -25,15 +26,7 @@ func (l *Loader) trace(src source, in io.Reader, out *batch) error {
 	if l.progress == nil || 0 <= size && size < quickTrace {
 		return readTrace(in, out)
 	}
-	bar := progressbar.NewOptions64(size,
-		progressbar.OptionSetWriter(l.progress),
-		progressbar.OptionSetDescription("reading a trace"),
-		progressbar.OptionSetWidth(24),
-		progressbar.OptionShowBytes(true),
-		progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionSetSpinnerChangeInterval(0),
-		progressbar.OptionClearOnFinish(),
-	)
+	bar := progress.Bar(l.progress, size, "reading a trace", progressbar.OptionShowBytes(true))
 	defer func() { _ = bar.Finish() }()
 	return readTrace(io.TeeReader(in, heedless{bar}), out)
 }

@@ -133,8 +133,8 @@ func (s *session) locate(ctx context.Context, u *url.URL) error {
 		// Some routers serve the profiles without their index.
 		for _, page := range []string{"", "heap"} {
 			body, err := s.get(ctx, below(base, page, ""), 0)
-			switch {
-			case err == nil && (goroutineRow.Match(body) || isGzip(body)):
+			switch _, isIndex := IndexCount(body, "goroutine"); {
+			case err == nil && (isIndex || isGzip(body)):
 				s.base = base
 				return nil
 			case err == nil:

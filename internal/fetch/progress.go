@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+
+	"github.com/culprit-go/culprit/internal/progress"
 )
 
 // showProgress draws a bar that fills in the expected time, until stop clears it.
@@ -14,14 +16,8 @@ func showProgress(w io.Writer, host string, expected time.Duration) (stop func()
 		return func() {}
 	}
 	const steps = 100
-	bar := progressbar.NewOptions(steps,
-		progressbar.OptionSetWriter(w),
-		progressbar.OptionSetDescription("watching "+host+" for "+expected.String()),
-		progressbar.OptionSetWidth(24),
-		progressbar.OptionSetPredictTime(false),
-		progressbar.OptionSetRenderBlankState(true),
-		progressbar.OptionClearOnFinish(),
-	)
+	bar := progress.Bar(w, steps, "watching "+host+" for "+expected.String(),
+		progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true))
 	done := make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() {

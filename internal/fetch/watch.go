@@ -18,8 +18,18 @@ import (
 // goroutine; the binary form does not.
 const maxDetailed = 5000
 
-// goroutineRow is the index page's count, which costs the service nothing.
-var goroutineRow = regexp.MustCompile(`(\d+)(?:</td>)?\s*<td><a href=["']?goroutine[?"'>]`)
+var indexRow = regexp.MustCompile(`(\d+)(?:</td>)?\s*<td><a href=["']?(\w+)[?"'>]`)
+
+// IndexCount returns the count that a pprof index page gives for a profile, which costs the service nothing.
+func IndexCount(index []byte, name string) (n int64, ok bool) {
+	for _, row := range indexRow.FindAllSubmatch(index, -1) {
+		if string(row[2]) == name {
+			n, err := strconv.ParseInt(string(row[1]), 10, 64)
+			return n, err == nil
+		}
+	}
+	return 0, false
+}
 
 // watch takes three snapshots, which tell steady growth from one step. The CPU profile runs between them, so that it
 // shows neither the garbage collections that they force nor the work of writing them.
@@ -140,9 +150,8 @@ func (s *session) noteCrowded() {
 // countGoroutines asks the index page, or else counts the binary profile.
 func (s *session) countGoroutines(ctx context.Context) (n int64, ok bool) {
 	index, _ := s.get(ctx, below(s.base, "", ""), 0)
-	if m := goroutineRow.FindSubmatch(index); m != nil {
-		n, err := strconv.ParseInt(string(m[1]), 10, 64)
-		return n, err == nil
+	if n, ok := IndexCount(index, "goroutine"); ok {
+		return n, true
 	}
 	body, _ := s.get(ctx, below(s.base, "goroutine", ""), 0)
 	p, err := profile.ParseData(body)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/culprit-go/culprit"
 	"github.com/culprit-go/culprit/internal/incident"
+	"github.com/culprit-go/culprit/internal/progress"
 	"github.com/culprit-go/culprit/internal/source"
 	"github.com/culprit-go/culprit/internal/version"
 )
@@ -86,8 +87,8 @@ func memoryKey(root string, r *incident.Record) string {
 }
 
 // ExplainAll explains the records that were found under root, other than those whose verdict it remembers. It draws a
-// bar on progress unless that is nil. If ctx ends, what is done so far is still remembered.
-func ExplainAll(ctx context.Context, root string, records []*incident.Record, progress io.Writer) ([]Entry, error) {
+// bar on terminal unless that is nil. If ctx ends, what is done so far is still remembered.
+func ExplainAll(ctx context.Context, root string, records []*incident.Record, terminal io.Writer) ([]Entry, error) {
 	m := recall(root)
 	entries, keys := make([]Entry, len(records)), make([]string, len(records))
 	todo := make(chan int, len(records))
@@ -101,11 +102,7 @@ func ExplainAll(ctx context.Context, root string, records []*incident.Record, pr
 	if close(todo); len(todo) == 0 {
 		return entries, nil
 	}
-	bar := progressbar.DefaultSilent(int64(len(todo)))
-	if progress != nil {
-		bar = progressbar.NewOptions(len(todo), progressbar.OptionSetWriter(progress), progressbar.OptionShowCount(),
-			progressbar.OptionSetDescription("explaining"), progressbar.OptionClearOnFinish())
-	}
+	bar := progress.Bar(terminal, int64(len(todo)), "explaining", progressbar.OptionShowCount())
 	var workers sync.WaitGroup
 	var mu sync.Mutex
 	for range runtime.GOMAXPROCS(0) {

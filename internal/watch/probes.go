@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/culprit-go/culprit/internal/evidence"
+	"github.com/culprit-go/culprit/internal/fetch"
 	"github.com/culprit-go/culprit/internal/sense"
 )
 
@@ -91,9 +90,6 @@ func (p *probes) read(ctx context.Context, name, query string, runs time.Duratio
 	return loader.Set(), body, nil
 }
 
-// indexRow is a count on the index page, which costs the service nothing.
-var indexRow = regexp.MustCompile(`(\d+)(?:</td>)?\s*<td><a href=["']?(goroutine|threadcreate)[?"'>]`)
-
 func (p *probes) sample(ctx context.Context) (sense.Sample, error) {
 	previous := p.now.Time
 	if previous.IsZero() {
@@ -103,9 +99,10 @@ func (p *probes) sample(ctx context.Context) (sense.Sample, error) {
 		p.measureCPU(ctx)
 	}
 	index, indexErr := p.page(ctx, "", "", 0)
-	for _, row := range indexRow.FindAllSubmatch(index, -1) {
-		field := map[string]sense.Field{"goroutine": sense.Goroutines, "threadcreate": sense.Threads}[string(row[2])]
-		p.now.V[field], _ = strconv.ParseFloat(string(row[1]), 64)
+	for name, field := range map[string]sense.Field{"goroutine": sense.Goroutines, "threadcreate": sense.Threads} {
+		if n, ok := fetch.IndexCount(index, name); ok {
+			p.now.V[field] = float64(n)
+		}
 	}
 	if indexErr != nil {
 		p.heapPace = pace{} // some routers have no index, so the heap page shows whether the service is there
