@@ -1,10 +1,7 @@
 // Package task defines what clients ask of refreshd and what they are told, in the form that the API has.
 package task
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // Type is what a task does.
 type Type string
@@ -57,20 +54,6 @@ type Spec struct {
 	StartAt    time.Time `json:"start_at,omitzero"`
 	Deadline   time.Time `json:"deadline,omitzero"`
 	Callback   string    `json:"callback,omitempty"`
-}
-
-// Scope selects nodes. A node must be in each list that is not empty.
-type Scope struct {
-	Regions []string `json:"regions,omitempty"`
-	Groups  []string `json:"groups,omitempty"`
-	Nodes   []string `json:"nodes,omitempty"`
-}
-
-// Includes reports whether the scope selects a node.
-func (s Scope) Includes(node, region string, groups []string) bool {
-	return (len(s.Nodes) == 0 || slices.Contains(s.Nodes, node)) &&
-		(len(s.Regions) == 0 || slices.Contains(s.Regions, region)) &&
-		(len(s.Groups) == 0 || slices.ContainsFunc(groups, func(g string) bool { return slices.Contains(s.Groups, g) }))
 }
 
 // Accepted is the answer to a Batch: an id for each task, in order.

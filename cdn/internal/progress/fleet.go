@@ -1,0 +1,89 @@
+// Package progress derives, from the nodes' cursors alone, how far each tier may go and what state a task is in. It does
+// no I/O and reads no clock.
+package progress
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/fleet"
+	"github.com/culprit-go/culprit/cdn/internal/store"
+	"github.com/culprit-go/culprit/cdn/internal/task"
+)
+
+// Fleet is the nodes at one moment.
+type Fleet struct {
+	// Nodes are in the order of Compare.
+	Nodes []*store.Node
+	// A node that was last seen before SeenSince is offline.
+	SeenSince time.Time
+}
+
+// Compare puts parents first.
+func Compare(a, b *store.Node) int {
+	return cmp.Or(cmp.Compare(a.Tier, b.Tier), cmp.Compare(a.Region, b.Region), cmp.Compare(a.Name, b.Name))
+}
+
+// Offline is the state of a node whose agent is silent.
+const Offline = "offline"
+
+// State returns a node's state, as stats.Node has it.
+func (f Fleet) State(n *store.Node) string {
+	switch {
+	case n.Hold != "":
+		return string(n.Hold)
+	case n.Seen.Before(f.SeenSince):
+		return Offline
+	default:
+		return string(n.Health)
+	}
+}
+
+// Away reports whether a node is not working on its logs.
+func (f Fleet) Away(n *store.Node) bool {
+	return n.Hold != "" || n.Health == fleet.Down || n.Seen.Before(f.SeenSince)
+}
+
+// A parent that is catching up is waited for once it is this near the head. Further behind, it would hold up every new
+// purge below it; it is unready then, and the tiers below purge again when it is through.
+const nearHead = 1000
+
+// Marks returns, for each region and tier, how far its slowest node has come.
+func (f Fleet) Marks(heads [task.Lanes]uint64) (marks []fleet.Mark) {
+	head := heads[task.Purges]
+	for _, n := range f.Nodes {
+		if n.Hold == fleet.Removed {
+			continue
+		}
+		if last := len(marks) - 1; last < 0 || marks[last].Tier != n.Tier || marks[last].Region != n.Region {
+			open := fleet.Cursors{First: head, Repeat: head, Final: head, Prefetch: heads[task.Prefetches]}
+			marks = append(marks, fleet.Mark{Region: n.Region, Tier: n.Tier, Cursors: open})
+		}
+		m := &marks[len(marks)-1]
+		if !f.Away(n) && (n.Health == fleet.Ready || n.Cursors.First+nearHead >= head) {
+			m.Cursors = m.Min(n.Cursors)
+		} else {
+			m.Final = min(m.Final, n.Cursors.Final)
+		}
+	}
+	return marks
+}
+
+// Selects reports whether a scope has any node.
+func (f Fleet) Selects(s task.Scope) bool {
+	return slices.ContainsFunc(f.Nodes, func(n *store.Node) bool {
+		return n.Hold != fleet.Removed && s.Includes(n.Name, n.Region, n.Groups)
+	})
+}
+
+// Names returns the names that a scope may use.
+func (f Fleet) Names() *task.Names {
+	names := new(task.Names)
+	for _, n := range f.Nodes {
+		if n.Hold != fleet.Removed {
+			names.Add(n.Name, n.Region, n.Groups)
+		}
+	}
+	return names
+}

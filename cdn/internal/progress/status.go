@@ -1,0 +1,210 @@
+package progress
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/culprit-go/culprit/cdn/internal/fleet"
+	"github.com/culprit-go/culprit/cdn/internal/store"
+	"github.com/culprit-go/culprit/cdn/internal/task"
+)
+
+// Status returns all of a task's status but its id. The fleet must be no newer than the task's failures: a cursor and
+// the failures that it passed are stored together, so a newer cursor could be taken for success.
+func (f Fleet) Status(t *store.Task, withNodes bool) task.Status {
+	s := task.Status{
+		Key: t.Owner, Items: t.Len(), AcceptedAt: t.AcceptedAt(), TraceID: t.Trace,
+		Spec: task.Spec{
+			Type: t.Lane.Type(), Work: t.Work, Scope: t.Scope, StartAt: t.StartAt, Deadline: t.Deadline, Callback: t.Callback,
+		},
+	}
+	w := walk{Fleet: f, task: t, status: &s, withNodes: withNodes}
+	if len(t.Failures) > 0 {
+		w.failures = make(map[string]*store.Failure, len(t.Failures))
+		for i := range t.Failures {
+			w.failures[t.Failures[i].Node] = &t.Failures[i]
+		}
+	}
+	for _, n := range f.Nodes {
+		w.visit(n)
+	}
+	s.Status, s.Reason = w.verdict()
+	if s.Status == task.Complete || t.Stop == store.Cancelled {
+		s.Missing = nil
+	}
+	slices.Sort(s.Missing)
+	s.Missing = slices.Compact(s.Missing)
+	return s
+}
+
+// walk goes through the nodes for one task, parents first.
+type walk struct {
+	Fleet
+	task      *store.Task
+	failures  map[string]*store.Failure
+	status    *task.Status
+	withNodes bool
+
+	// inScope are the tiers that have a node in scope.
+	inScope []tierIn
+	// holds are the tiers that keep those below from their last purge, with the nodes that are away and the cause of it.
+	holds []hold
+	// busy counts the nodes that are at work on the task, and unaware those that have yet to hear that it was stopped.
+	busy, unaware int
+	// passed says that some node, in scope or not, is through with the task's place in the log.
+	passed  bool
+	problem string
+}
+
+type hold struct {
+	tierIn
+	away  []string
+	named bool
+}
+
+// cursors returns a node's place in the task's lane. A prefetch is done once, so its three are the same.
+func (w *walk) cursors(n *store.Node) fleet.Cursors {
+	if at := n.Cursors.Prefetch; w.task.Lane == task.Prefetches {
+		return fleet.Cursors{First: at, Repeat: at, Final: at}
+	}
+	return n.Cursors
+}
+
+func (w *walk) visit(n *store.Node) {
+	t, at, failure := w.task, w.cursors(n), w.failures[n.Name]
+	need := t.Seq
+	if t.EchoSeq != 0 && n.Tier > t.EchoTier {
+		need = t.EchoSeq
+	}
+	entered := t.Seq != 0
+	w.passed = w.passed || entered && (at.Repeat >= t.Seq || n.Joined[t.Lane] >= t.Seq)
+	repeated := entered && at.Repeat >= need
+	// With no parent in scope, one that returns has nothing to purge, and so there is nothing to wait for.
+	finished := repeated && (at.Final >= need || !slices.ContainsFunc(w.inScope, func(p tierIn) bool { return n.Below(p.region, p.tier) }))
+	done := finished && failure == nil
+	inScope := t.Scope.Includes(n.Name, n.Region, n.Groups)
+	counts := inScope && w.counts(n, done, failure)
+
+	held := false
+	if t.Lane == task.Purges && n.Hold != fleet.Removed && at.Final < max(t.Seq, t.EchoSeq) {
+		held = w.noteHold(n, repeated, counts && !finished)
+	}
+	if here := (tierIn{n.Region, n.Tier}); inScope && (len(w.inScope) == 0 || w.inScope[len(w.inScope)-1] != here) {
+		w.inScope = append(w.inScope, here)
+	}
+	if counts {
+		w.tally(n, standing{reached: entered && at.First >= t.Seq, done: done, held: held && failure == nil, failure: failure})
+	}
+}
+
+// counts reports whether a node in scope has a part in the task.
+func (w *walk) counts(n *store.Node, done bool, failure *store.Failure) bool {
+	t := w.task
+	switch {
+	case t.Seq != 0 && t.Seq <= n.Joined[t.Lane]:
+		return done && t.Lane == task.Purges
+	case n.Hold == fleet.Removed:
+		return done || failure != nil && failure.GivenUp
+	}
+	return true
+}
+
+// noteHold takes a node that is short of its last purge, and reports whether it only waits for parents that are away.
+func (w *walk) noteHold(n *store.Node, repeated, blame bool) (held bool) {
+	away := w.Away(n)
+	for i := range w.holds {
+		if h := &w.holds[i]; repeated && n.Below(h.region, h.tier) {
+			held = true
+			if blame && !h.named {
+				h.named, w.status.Missing = true, append(w.status.Missing, h.away...)
+			}
+		}
+	}
+	if !away && !held {
+		return false
+	}
+	if here := (tierIn{n.Region, n.Tier}); len(w.holds) == 0 || w.holds[len(w.holds)-1].tierIn != here {
+		w.holds = append(w.holds, hold{tierIn: here})
+	}
+	if away {
+		h := &w.holds[len(w.holds)-1]
+		h.away = append(h.away, n.Name)
+	}
+	return held
+}
+
+// standing is how far one node in scope is.
+type standing struct {
+	reached, done, held bool
+	failure             *store.Failure
+}
+
+func (w *walk) tally(n *store.Node, at standing) {
+	t, p := w.task, &w.status.Progress
+	skipped := t.Skipped()
+	result := task.NodePending
+	switch {
+	case at.failure != nil && at.failure.GivenUp:
+		result = task.NodeFailed
+		p.Failed++
+		if first := at.failure.Problems[0]; w.problem == "" {
+			w.problem = fmt.Sprintf("%s on %s: %s", first.Code, n.Name, first.Message)
+		}
+	case skipped:
+		result = task.NodeStopped // its cursor passes the task whether it did it or not
+		if !at.done && !w.Away(n) && n.Stops < t.StopNo {
+			w.unaware++
+		}
+	case at.done:
+		result = task.NodeDone
+		p.Done++
+	case w.Away(n) && t.Seq != 0:
+		result = task.NodeOffline
+		w.status.Missing = append(w.status.Missing, n.Name)
+	case at.failure != nil:
+		result = task.NodeRetrying
+	case at.reached:
+		result = task.NodePurged
+	}
+	if !at.held && (result == task.NodePending || result == task.NodePurged || result == task.NodeRetrying) {
+		w.busy++
+	}
+	p.Nodes++
+	if at.reached && !skipped {
+		p.Reached++
+	}
+	if w.withNodes {
+		r := task.NodeResult{Node: n.Name, Region: n.Region, Tier: n.Tier, Result: result}
+		if at.failure != nil {
+			r.Attempts, r.Errors = at.failure.Attempts, at.failure.Problems
+		}
+		w.status.Nodes = append(w.status.Nodes, r)
+	}
+}
+
+func (w *walk) verdict() (state task.State, reason string) {
+	t, p := w.task, w.status.Progress
+	switch {
+	case t.Stop == store.Cancelled && w.unaware > 0:
+		return task.Cancelling, ""
+	case t.Stop == store.Cancelled:
+		return task.Cancelled, ""
+	case t.Stop == store.Expired:
+		return task.Failed, "the deadline passed"
+	case p.Failed > 0:
+		return task.Failed, w.problem
+	case t.Seq == 0:
+		return task.Pending, "it waits for its start time"
+	case p.Nodes == 0 && w.passed:
+		return task.Processed, "no node in its scope is left to confirm it"
+	case p.Nodes == 0:
+		return task.Pending, "no node is in its scope yet"
+	case p.Done == p.Nodes:
+		return task.Complete, ""
+	case w.busy == 0:
+		return task.Processed, ""
+	case p.Reached == 0:
+		return task.Pending, ""
+	}
+	return task.Active, ""
+}

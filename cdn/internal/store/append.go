@@ -1,0 +1,152 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/task"
+)
+
+// MaxBody is the most that one task may take when it is stored.
+const MaxBody = 4 << 20
+
+// Errors of a single Batch.
+var (
+	ErrTooLarge = errors.New("the task takes more than 4 MiB; split it")
+	ErrConflict = errors.New("it was used before, for a different batch")
+)
+
+// Batch is tasks that are stored together or not at all.
+type Batch struct {
+	Owner string
+	// Token makes the batch idempotent, across owners. Digest tells a repeat from another batch with that token.
+	Token, Digest string
+	Trace         string
+	Accepted      time.Time
+
+	// Append sets these. The tasks have consecutive numbers. For a repeat, Trace and Accepted become the original's too.
+	First  uint64
+	Repeat bool
+	Err    error
+
+	tasks []encoded
+	size  int
+}
+
+type encoded struct {
+	lane            task.Lane
+	start, deadline time.Time
+	callback        bool
+	body            string
+}
+
+// Add encodes a task, so that the one goroutine that commits does not have to.
+func (b *Batch) Add(spec *task.Spec, traced bool) error {
+	body, err := encode(&Body{
+		Work: spec.Work, Scope: spec.Scope, StartAt: spec.StartAt, Deadline: spec.Deadline, Callback: spec.Callback,
+		Accepted: b.Accepted.UnixMicro(), Trace: b.Trace, Traced: traced,
+	})
+	if err != nil {
+		return err
+	}
+	if len(body) > MaxBody {
+		return ErrTooLarge
+	}
+	b.tasks = append(b.tasks, encoded{spec.Type.Lane(), spec.StartAt, spec.Deadline, spec.Callback != "", body})
+	b.size += len(body)
+	return nil
+}
+
+// Weight is about the bytes that the batch takes.
+func (b *Batch) Weight() int { return b.size + 256*len(b.tasks) }
+
+const insertTask = "INSERT INTO tasks (num, owner, lane, seq, entered, after_seq, body) VALUES"
+
+// Append stores batches in one commit. Once it returns nil, each batch without an Err is on disk.
+func (s *Store) Append(ctx context.Context, batches []*Batch) error {
+	return s.write(ctx, func(t *tx) error {
+		known, err := t.knownBatches(batches)
+		if err != nil {
+			return err
+		}
+		var a appending
+		for _, b := range batches {
+			switch first := known[b.Token]; {
+			case first == nil:
+				a.add(t, b)
+				if b.Token != "" {
+					known[b.Token] = b
+					a.tokens = append(a.tokens, row{b.Token, b.Digest, b.First, b.Accepted.UnixMilli(), b.Trace})
+				}
+			case first.Digest != b.Digest:
+				b.Err = ErrConflict
+			default:
+				b.First, b.Accepted, b.Trace, b.Repeat = first.First, first.Accepted, first.Trace, true
+			}
+		}
+		if err := t.insert(insertTask, a.tasks); err != nil {
+			return err
+		}
+		if err := t.insert(replaceTimer, a.timers); err != nil {
+			return err
+		}
+		return t.insert("INSERT INTO batches (token, digest, first_task, accepted, trace) VALUES", a.tokens)
+	})
+}
+
+// appending gathers the rows of a commit.
+type appending struct{ tasks, timers, tokens []row }
+
+func (a *appending) add(t *tx, b *Batch) {
+	b.First = t.lastTask + 1
+	// A prefetch waits for every purge of its batch, in whichever order the client listed them.
+	after := t.Heads[task.Purges]
+	for _, e := range b.tasks {
+		if e.lane == task.Purges && !e.start.After(t.now) {
+			after++
+		}
+	}
+	for _, e := range b.tasks {
+		t.lastTask++
+		var seq, waitsFor uint64
+		begins := t.now
+		if e.start.After(t.now) {
+			begins = e.start
+			a.timers = append(a.timers, Timer{Task: t.lastTask, Kind: Start, Due: e.start}.row())
+		} else {
+			t.Heads[e.lane]++
+			seq = t.Heads[e.lane]
+		}
+		if e.lane == task.Prefetches {
+			waitsFor = after
+		}
+		a.tasks = append(a.tasks, row{int64(t.lastTask), b.Owner, int64(e.lane), int64(seq), t.now.UnixMilli(), int64(waitsFor), e.body})
+		if !e.deadline.IsZero() {
+			a.timers = append(a.timers, Timer{Task: t.lastTask, Kind: Deadline, Due: e.deadline}.row())
+		}
+		if e.callback {
+			a.timers = append(a.timers, Timer{Task: t.lastTask, Kind: Callback, Due: begins}.row())
+		}
+	}
+}
+
+func (t *tx) knownBatches(batches []*Batch) (map[string]*Batch, error) {
+	var tokens []string
+	for _, b := range batches {
+		if b.Token != "" {
+			tokens = append(tokens, b.Token)
+		}
+	}
+	known := map[string]*Batch{}
+	return known, eachIn(t, "SELECT token, digest, first_task, accepted, trace FROM batches WHERE token IN", tokens,
+		func(rows *sql.Rows) error {
+			var b Batch
+			var accepted int64
+			err := rows.Scan(&b.Token, &b.Digest, &b.First, &accepted, &b.Trace)
+			b.Accepted = time.UnixMilli(accepted)
+			known[b.Token] = &b
+			return err
+		})
+}

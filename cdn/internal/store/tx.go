@@ -1,0 +1,173 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/task"
+)
+
+// Meta is the database's counters.
+type Meta struct {
+	lastTask uint64
+	// Heads are the lanes' last entries, and Floors the last ones that were trimmed.
+	Heads, Floors [task.Lanes]uint64
+	// Rev counts the changes to nodes, and Stops the entries that were stopped.
+	Rev, Stops uint64
+	// Leader holds the lease, and Fence counts its changes of hands.
+	Leader      string
+	leaderUntil int64
+	Fence       Fence
+}
+
+// tx is a transaction. In one that writes, changes to the Meta are stored at the commit.
+type tx struct {
+	Meta
+	ctx     context.Context
+	sql     *sql.Tx
+	dialect dialect
+	now     time.Time
+	// tiers is the highest tier, once something has asked.
+	tiers int
+}
+
+// A transaction that takes this long has met a database that is gone. Callers would rather be told than wait.
+const txTimeout = 10 * time.Second
+
+// write runs fn under the lock on meta, which puts all writes of all engines in one order.
+func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, txTimeout)
+	defer cancel()
+	select {
+	case s.turn <- struct{}{}: // first come, first served, which the pool is not
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return s.transact(ctx, s.writer, nil, func(t *tx) error {
+		if err := t.loadMeta(s.dialect.forUpdate); err != nil {
+			return err
+		}
+		before := t.Meta
+		if err := fn(t); err != nil || t.Meta == before {
+			return err
+		}
+		return t.exec(`UPDATE meta SET last_task = ?, purge_head = ?, prefetch_head = ?, purge_floor = ?, prefetch_floor = ?,
+			rev = ?, stops = ?, leader = ?, leader_until = ?, fence = ? WHERE id = 1`,
+			t.lastTask, t.Heads[0], t.Heads[1], t.Floors[0], t.Floors[1], t.Rev, t.Stops, t.Leader, t.leaderUntil, t.Fence)
+	})
+}
+
+// read runs fn on one snapshot.
+func (s *Store) read(ctx context.Context, fn func(*tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, txTimeout)
+	defer cancel()
+	options := &sql.TxOptions{ReadOnly: true}
+	if s.dialect == mysqlDialect {
+		options.Isolation = sql.LevelRepeatableRead // whatever the server's default
+	}
+	return s.transact(ctx, s.reader, options, fn)
+}
+
+func (s *Store) transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, fn func(*tx) error) error {
+	t, err := db.BeginTx(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err := fn(&tx{ctx: ctx, sql: t, dialect: s.dialect, now: time.Now()}); err != nil {
+		_ = t.Rollback() // err says more, and a failed rollback discards the connection
+		return err
+	}
+	return t.Commit()
+}
+
+func (t *tx) loadMeta(lock string) error {
+	err := t.sql.QueryRowContext(t.ctx, `SELECT last_task, purge_head, prefetch_head, purge_floor, prefetch_floor,
+		rev, stops, leader, leader_until, fence FROM meta WHERE id = 1`+lock).
+		Scan(&t.lastTask, &t.Heads[0], &t.Heads[1], &t.Floors[0], &t.Floors[1], &t.Rev, &t.Stops, &t.Leader, &t.leaderUntil, &t.Fence)
+	t.now = time.Now()
+	return err
+}
+
+// row is the arguments of a statement.
+type row = []any
+
+func (t *tx) exec(query string, args ...any) error {
+	_, err := t.sql.ExecContext(t.ctx, query, args...)
+	return err
+}
+
+// errEnough ends a query's rows early.
+var errEnough = errors.New("enough rows")
+
+// each calls fn for each row of a query.
+func (t *tx) each(query string, args row, fn func(*sql.Rows) error) error {
+	rows, err := t.sql.QueryContext(t.ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := fn(rows); errors.Is(err, errEnough) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// eachIn is each for a query that ends in "IN", with any number of values.
+func eachIn[V string | uint64](t *tx, query string, values []V, fn func(*sql.Rows) error) error {
+	for chunk := range slices.Chunk(values, max(t.dialect.rows, 100)) {
+		args := make(row, len(chunk))
+		for i, v := range chunk {
+			args[i] = v
+		}
+		if err := t.each(query+" "+placeholders(len(args)), args, fn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func placeholders(n int) string { return "(" + strings.Repeat("?,", n-1) + "?)" }
+
+// A statement is sent once its texts have this size. With one more body, escaped, it still fits MariaDB's packet of 16 MiB.
+const statementBytes = 1 << 20
+
+// insert runs a statement that ends in "VALUES" on any number of rows.
+func (t *tx) insert(statement string, rows []row) error {
+	var args row
+	count, size := 0, 0
+	for i, r := range rows {
+		args = append(args, r...)
+		count++
+		if text, ok := r[len(r)-1].(string); ok {
+			size += len(text)
+		}
+		if count == t.dialect.rows || size >= statementBytes || i == len(rows)-1 {
+			one := placeholders(len(r))
+			if err := t.exec(statement+" "+one+strings.Repeat(","+one, count-1), args...); err != nil {
+				return err
+			}
+			args, count, size = args[:0], 0, 0
+		}
+	}
+	return nil
+}
+
+// encode returns a body as it is stored.
+func encode[T Body | Node | Failure | Module](body *T) (string, error) {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	err := e.Encode(body)
+	return string(bytes.TrimSpace(b.Bytes())), err
+}
