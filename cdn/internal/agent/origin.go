@@ -1,0 +1,118 @@
+package agent
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/time/rate"
+
+	"github.com/culprit-go/culprit/cdn/internal/target"
+	"github.com/culprit-go/culprit/cdn/internal/task"
+)
+
+// origins limits prefetches, for each host and in all.
+type origins struct {
+	settings Settings
+	all      chan struct{}
+
+	mu     sync.Mutex
+	byHost map[string]*origin
+}
+
+type origin struct {
+	places chan struct{}
+	pace   *rate.Limiter
+	users  int
+}
+
+func newOrigins(settings Settings) *origins {
+	return &origins{settings: settings, all: make(chan struct{}, settings.Prefetches), byHost: map[string]*origin{}}
+}
+
+// Hosts that are idle are forgotten when there are this many.
+const maxIdleOrigins = 1024
+
+// use returns a host's limits, and a function to call when done with them.
+func (o *origins) use(host string) (_ *origin, done func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	h := o.byHost[host]
+	if h == nil {
+		h = &origin{places: make(chan struct{}, o.settings.ByOrigin), pace: rate.NewLimiter(rate.Inf, 1)}
+		if o.settings.OriginRate > 0 {
+			h.pace.SetLimit(rate.Limit(o.settings.OriginRate))
+		}
+		o.byHost[host] = h
+	}
+	h.users++
+	return h, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if h.users--; h.users == 0 && len(o.byHost) > maxIdleOrigins {
+			delete(o.byHost, host)
+		}
+	}
+}
+
+func acquire(ctx context.Context, places chan struct{}) bool {
+	select {
+	case places <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+type fetch struct {
+	item   task.Item
+	target target.Target
+}
+
+// prefetch fetches a job's URLs. Each host has its own queue, so that a slow one holds up no other.
+func (s *session) prefetch(ctx context.Context, j *job, limits *origins) {
+	byHost := map[string][]fetch{}
+	for item := range j.Items() {
+		if t, err := parse(item); err != nil {
+			j.fail(item, err)
+		} else {
+			byHost[t.Host] = append(byHost[t.Host], fetch{item, t})
+		}
+	}
+	var running sync.WaitGroup
+	for host, fetches := range byHost {
+		running.Go(func() {
+			h, done := limits.use(host)
+			defer done()
+			var fetching sync.WaitGroup
+			defer fetching.Wait()
+			for _, f := range fetches {
+				if !acquire(ctx, h.places) {
+					return
+				}
+				fetching.Go(func() {
+					defer func() { <-h.places }()
+					if h.pace.Wait(ctx) == nil && acquire(ctx, limits.all) {
+						s.fetch(ctx, j, f)
+						<-limits.all
+					}
+				})
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (s *session) fetch(ctx context.Context, j *job, f fetch) {
+	limited, cancel := context.WithTimeout(ctx, s.settings.PrefetchTimeout)
+	defer cancel()
+	err := s.cache.Prefetch(limited, f.target)
+	if err == nil {
+		s.counts.prefetched.Add(1)
+		return
+	}
+	s.doubt(ctx, err, 0) // an origin that is down fails any number in a row
+	if ctx.Err() == nil {
+		s.counts.failed.Add(1)
+		j.fail(f.item, err)
+	}
+}

@@ -1,0 +1,114 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/target"
+	"github.com/culprit-go/culprit/cdn/internal/task"
+)
+
+// purger makes purges as fast as the cache takes them, and leaves behind one that hangs.
+type purger struct {
+	*session
+	// calls has a place for each call to the cache, those left behind included.
+	calls chan struct{}
+	// streak counts the purges that have failed in a row.
+	streak atomic.Int64
+}
+
+// With this many calls left behind it is the cache that hangs, and the lane waits for it.
+const maxStragglers = 128
+
+// A prefix or a pattern may need a scan of the cache or a reload of its rules.
+const patternPatience = 10
+
+func newPurger(s *session) *purger {
+	return &purger{session: s, calls: make(chan struct{}, s.cache.Concurrency()+maxStragglers)}
+}
+
+// wait returns once no call is in progress. The purger cannot be used afterwards.
+func (p *purger) wait() {
+	for range cap(p.calls) {
+		p.calls <- struct{}{}
+	}
+}
+
+// round is one call of run.
+type round struct {
+	*purger
+	ctx      context.Context
+	patience time.Duration
+	items    []jobItem
+	next     atomic.Int64
+	workers  sync.WaitGroup
+}
+
+type jobItem struct {
+	task.Item
+	job *job
+}
+
+// run purges the jobs' items. One that outlasts the patience counts as failed. If ctx ends, the results mean nothing.
+func (p *purger) run(ctx context.Context, jobs []*job, patience time.Duration) {
+	r := &round{purger: p, ctx: ctx, patience: patience}
+	for _, j := range jobs {
+		for item := range j.Items() {
+			r.items = append(r.items, jobItem{item, j})
+		}
+	}
+	workers := min(p.cache.Concurrency(), len(r.items))
+	r.workers.Add(workers)
+	for range workers {
+		go r.work()
+	}
+	r.workers.Wait()
+}
+
+// work takes items until there are none. If one hangs, a timer's goroutine takes this one's place in the round.
+func (r *round) work() {
+	for i := r.next.Add(1) - 1; i < int64(len(r.items)) && r.ctx.Err() == nil; i = r.next.Add(1) - 1 {
+		it, patience := r.items[i], r.patience
+		if it.Kind != target.URL {
+			patience *= patternPatience
+		}
+		r.calls <- struct{}{}
+		takeover := time.AfterFunc(patience, func() {
+			r.failed(it, fmt.Errorf("the cache took more than %v", patience))
+			r.work()
+		})
+		err := r.purge(it.Item)
+		<-r.calls
+		switch {
+		case !takeover.Stop():
+			return
+		case err != nil:
+			r.failed(it, err)
+		default:
+			r.streak.Store(0)
+			r.counts.purged.Add(1)
+		}
+	}
+	r.workers.Done()
+}
+
+func (r *round) purge(item task.Item) error {
+	t, err := parse(item)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, r.settings.PurgeTimeout)
+	defer cancel()
+	return r.cache.Purge(ctx, t)
+}
+
+func (r *round) failed(it jobItem, err error) {
+	r.doubt(r.ctx, err, r.streak.Add(1))
+	if r.ctx.Err() == nil {
+		r.counts.failed.Add(1)
+		it.job.fail(it.Item, err)
+	}
+}

@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/coord"
+	"github.com/culprit-go/culprit/cdn/internal/fleet"
+	"github.com/culprit-go/culprit/cdn/internal/group"
+	"github.com/culprit-go/culprit/cdn/internal/keys"
+	"github.com/culprit-go/culprit/cdn/internal/store"
+	"github.com/culprit-go/culprit/cdn/internal/task"
+	"github.com/culprit-go/culprit/cdn/internal/web"
+)
+
+// Submission is a client's request to store tasks.
+type Submission struct {
+	Key   *keys.Key
+	Batch task.Batch
+	// Body is the batch as it was sent. A repeat under an idempotency key must have the same.
+	Body  []byte
+	Trace string
+}
+
+const (
+	// A request that waits costs a goroutine and a connection's buffers, besides its tasks.
+	requestWeight = 8 << 10
+	// Of a batch, only this many tasks are logged, so that one batch does not use up the trace rate.
+	tracedInBatch = 10
+)
+
+// Submit stores a batch, and returns once it is on disk.
+func (e *Engine) Submit(s *Submission) (task.Accepted, error) {
+	now := time.Now()
+	items, refusal := s.Batch.Normalize(s.Key, now)
+	if refusal == nil {
+		refusal = e.checkScopes(s.Batch.Tasks)
+	}
+	if refusal == nil {
+		refusal = e.take(s.Key, items)
+	}
+	if refusal != nil {
+		return task.Accepted{}, refusal
+	}
+	batch, traced, err := e.persist(s, now)
+	if err != nil || batch.Repeat {
+		e.parts.Coord.Refund(s.Key.ID, limitOf(s.Key), items)
+	}
+	if err != nil {
+		return task.Accepted{}, err
+	}
+
+	accepted := task.Accepted{Tasks: make([]task.Ref, len(s.Batch.Tasks)), TraceID: batch.Trace}
+	for i := range accepted.Tasks {
+		accepted.Tasks[i].ID = e.parts.Store.ID(batch.First+uint64(i), batch.Accepted)
+	}
+	if batch.Repeat {
+		return accepted, nil
+	}
+	meters := e.usage.of(s.Key.ID)
+	meters.tasks.Add(uint64(len(accepted.Tasks)))
+	meters.items.Add(uint64(items))
+	if traced {
+		(&fleet.Trace{ID: s.Trace, Accepted: now}).Log(e.parts.Log, "accepted", slog.String("key", s.Key.ID),
+			slog.String("task", accepted.Tasks[0].ID), slog.Int("tasks", len(accepted.Tasks)), slog.Int("items", items))
+	}
+	return accepted, nil
+}
+
+func limitOf(key *keys.Key) coord.Limit { return coord.Limit{Rate: key.RateLimit, Burst: key.Burst} }
+
+// take charges a key's rate limit.
+func (e *Engine) take(key *keys.Key, items int) *task.Refusal {
+	if items > key.Burst {
+		return task.Refuse(http.StatusRequestEntityTooLarge, "tasks",
+			fmt.Sprintf("the batch has %d items, and this key may send at most %d at once; split it", items, key.Burst))
+	}
+	if wait, ok := e.parts.Coord.Take(context.Background(), key.ID, limitOf(key), items); !ok {
+		return &task.Refusal{
+			Status: http.StatusTooManyRequests, RetryAfter: max(wait, time.Millisecond),
+			Message: fmt.Sprintf("over this key's limit of %g items a second", key.RateLimit),
+		}
+	}
+	return nil
+}
+
+// checkScopes refuses a name that no node has. It is most likely a typing error, and the task would purge too little.
+func (e *Engine) checkScopes(specs []task.Spec) *task.Refusal {
+	var known *task.Names
+	for i := range specs {
+		scope := specs[i].Scope
+		if scope.IsZero() {
+			continue
+		}
+		nodes := e.follower.latest.Load()
+		if known == nil {
+			known = nodes.Names()
+		}
+		refusal := scope.Within(known)
+		if refusal == nil && !nodes.Selects(scope) {
+			refusal = task.Refuse(http.StatusBadRequest, "", "no node is in all of its lists")
+		}
+		if refusal != nil {
+			return refusal.Within(task.Index("tasks", i) + ".scope")
+		}
+	}
+	return nil
+}
+
+func (e *Engine) persist(s *Submission, now time.Time) (_ *store.Batch, traced bool, _ error) {
+	batch := &store.Batch{Owner: s.Key.ID, Trace: s.Trace, Accepted: now}
+	if s.Batch.IdempotencyKey != "" {
+		batch.Token, batch.Digest = digest([]byte(s.Key.ID+"\n"+s.Batch.IdempotencyKey)), digest(s.Body)
+	}
+	traced = e.tracing.AllowN(now, min(len(s.Batch.Tasks), tracedInBatch))
+	for i := range s.Batch.Tasks {
+		if err := batch.Add(&s.Batch.Tasks[i], traced && i < tracedInBatch); err != nil {
+			return nil, false, task.Refuse(http.StatusRequestEntityTooLarge, task.Index("tasks", i), err.Error())
+		}
+	}
+	// The wait is bounded, and a client that leaves does not take its batch back, so its context has no say.
+	switch err := e.intake.Do(context.Background(), batch, batch.Weight()+requestWeight); {
+	case errors.Is(err, group.ErrFull):
+		e.parts.Alerts.Raise("overload", "tasks arrive faster than the database takes them, and are refused with 503")
+		return nil, false, web.Unavailable("overloaded: nothing was stored; try again")
+	case err != nil:
+		return nil, false, err
+	case batch.Err != nil:
+		return nil, false, task.Refuse(http.StatusConflict, "idempotency_key", batch.Err.Error())
+	}
+	return batch, traced, nil
+}
+
+func digest(b []byte) string {
+	sum := sha256.Sum256(b)
+	return hex.EncodeToString(sum[:16])
+}
+
+func (e *Engine) commitTasks(batches []*store.Batch) error {
+	ctx := context.Background()
+	defer e.changed()
+	return e.failed(ctx, e.parts.Store.Append(ctx, batches))
+}
