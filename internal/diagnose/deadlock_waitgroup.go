@@ -19,6 +19,9 @@ var waitGroupDeadlock = Detector{
 	Run: findWaitGroupDeadlocks,
 }
 
+// A dump may catch the workers of the latest call. So few, and so new, cannot be what the earlier calls wait for.
+const waitersPerWorker = 10
+
 func findWaitGroupDeadlocks(c *Case) []Finding {
 	var findings []Finding
 	waiting := c.dump.where(func(g *group) bool { return g.wait == onWaitGroup && g.culprit.Function != "" })
@@ -30,12 +33,20 @@ func findWaitGroupDeadlocks(c *Case) []Finding {
 			continue
 		}
 		children := c.workersOf(members)
+		var passing crowd
+		if members.persists() && waitersPerWorker*children.size() <= members.size() {
+			passing = children.where(func(g *group) bool { return g.wait == running && c.dump.isNew(g) })
+		}
 		senders := children.where(func(g *group) bool { return g.wait == onSend })
 		f := c.dump.finding(members, grade(true, c.dump.stuck(members) || members.size() >= graveQueue), "")
 		switch {
-		case len(children) == 0 && !c.othersAtWork(members):
+		case len(children) == len(passing) && !c.othersAtWork(members, passing):
 			f.Title = fmt.Sprintf("Deadlock: %s for a WaitGroup that nobody is left to finish", members.does("waits", "wait"))
-			f.note("No goroutine that they started is still alive.")
+			if len(passing) == 0 {
+				f.note("No goroutine that they started is still alive.")
+			} else {
+				f.note("Only %s alive of all that they started, and none was in the previous dump.", passing.does("is", "are"))
+			}
 		case len(children) > 0 && len(senders) == len(children):
 			f.Title = fmt.Sprintf("Deadlock: %s for workers that are blocked sending their results", members.does("waits", "wait"))
 			c.noteBlocked(&f, senders)
@@ -61,11 +72,11 @@ func (c *Case) workersOf(waiters crowd) crowd {
 }
 
 // othersAtWork reports whether goroutines that the waiters did not start, such as a pool's, may yet call Done.
-func (c *Case) othersAtWork(waiters crowd) bool {
+func (c *Case) othersAtWork(waiters, except crowd) bool {
 	pkg := packageOf(waiters[0].culprit.Function)
 	return c.dump.count(func(g *group) bool {
 		busy := g.wait == running || g.wait == onLock || g.wait == onSend || waitsForUpstream(g) || waitsForPool(g) ||
 			g.wait == onSleep && g.Count > 1 || g.wait == unknownWait && g.Count > 1
-		return busy && !g.request && packageOf(g.culprit.Function) == pkg
+		return busy && !g.request && packageOf(g.culprit.Function) == pkg && !slices.Contains(except, g)
 	}) > 0
 }

@@ -116,3 +116,22 @@ func TestSocketVerdicts(t *testing.T) {
 		{name: "handlers are stuck", inputs: netstat("CLOSE_WAIT", 400, true), rule: "close-wait", says: "handlers"},
 	})
 }
+
+func TestWaitsThatPileUp(t *testing.T) {
+	waiters := func(n int) goroutines {
+		return goroutines{n: n, parent: 1, state: "sync.WaitGroup.Wait", stack: "sync.(*WaitGroup).Wait main.collect:25 net/http.(*conn).serve"}
+	}
+	workers := func(n int) goroutines {
+		return goroutines{n: n, parent: 2, state: "runnable", stack: "main.collect.func1:21", creator: "main.collect:19"}
+	}
+	checkVerdicts(t, []verdictCase{
+		{
+			name: "beside the latest call's workers", rule: "wait-group", culprit: "main.collect:25", says: "3 goroutines are alive",
+			inputs: []string{dumpOf(waiters(30)), dumpOf(waiters(60)), dumpOf(waiters(90), workers(3))},
+		},
+		{
+			name:   "for one worker that they share",
+			inputs: []string{dumpOf(workers(1), waiters(30)), dumpOf(workers(1), waiters(60)), dumpOf(workers(1), waiters(90))},
+		},
+	})
+}

@@ -146,6 +146,21 @@ func (v *dumpView) markPersistent(previous []*group) {
 	}
 }
 
+// isNew reports whether there is a previous dump, and none of a group's goroutines was in it.
+func (v *dumpView) isNew(g *group) bool {
+	if len(v.earlier) == 0 || len(g.Members) == 0 {
+		return false
+	}
+	for _, old := range v.earlier[len(v.earlier)-1] {
+		for _, m := range old.Members {
+			if v.byID[m.ID] == g {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // where returns the groups that match accepts. A nil view has none.
 func (v *dumpView) where(match func(*group) bool) (found crowd) {
 	for i := 0; v != nil && i < len(v.groups); i++ {
