@@ -14,14 +14,21 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
 	// barrier is a rule that matches no URL. Its expiry numbers the versions of the file.
 	barrier = "^refreshd-barrier"
-	// barrierLife keeps that number in the state file for longer than the file's time can run ahead of the clock.
+	// barrierLife is added to that number, since a rule that has expired is left out of the state file.
 	barrierLife = 30 * 24 * 3600
 	pollState   = 5 * time.Millisecond
+
+	// Traffic Server keeps each replaced list of rules in memory for five minutes, so a steady stream of changes is
+	// paced. The calls that wait meanwhile share the next change.
+	changesPerSecond = 2
+	changesAtOnce    = 50
 )
 
 // rulesFile keeps regex_revalidate's configuration, which is also the only record of the rules between runs.
@@ -31,7 +38,15 @@ type rulesFile struct {
 	limit   int
 	timeout time.Duration
 
+	pace   *rate.Limiter
 	loaded atomic.Int64 // the Unix second by which the last rules were live
+}
+
+func newRulesFile(c Config) *rulesFile {
+	return &rulesFile{
+		path: c.RulesFile, command: c.ReloadCommand, limit: c.MaxRules, timeout: time.Duration(c.Timeout),
+		pace: rate.NewLimiter(changesPerSecond, changesAtOnce),
+	}
 }
 
 func (f *rulesFile) statePath() string { return f.path + ".state" }
@@ -41,6 +56,9 @@ func (f *rulesFile) run(ctx context.Context, wishes []wish) []error {
 }
 
 func (f *rulesFile) grant(ctx context.Context, wishes []wish) error {
+	if err := f.pace.Wait(ctx); err != nil {
+		return err
+	}
 	rules, err := readRules(f.path, 1)
 	if err != nil {
 		return err

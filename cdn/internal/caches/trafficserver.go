@@ -34,7 +34,7 @@ type trafficServer struct {
 func openTrafficServer(c Config, cl *client) backend {
 	ts := &trafficServer{client: cl, maxTTL: time.Duration(c.MaxTTL)}
 	if c.RulesFile != "" {
-		ts.file = &rulesFile{path: c.RulesFile, command: c.ReloadCommand, limit: c.MaxRules, timeout: time.Duration(c.Timeout)}
+		ts.file = newRulesFile(c)
 		ts.batches = startBatcher(0, ts.file.run)
 		ts.journal = &journal{path: c.RulesFile + ".purges", window: time.Duration(c.ReplayWindow)}
 		ts.watch = startBatcher(watchEvery, func(ctx context.Context, waiting []struct{}) []error {
