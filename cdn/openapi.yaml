@@ -37,7 +37,7 @@ paths:
           schema: {$ref: "#/components/schemas/IdempotencyKey"}
         - name: Trace-Id
           in: header
-          description: The id under which every role logs the batch. Without one, the engine makes one up.
+          description: The id under which every role logs the batch. Without a valid one, the engine makes one up.
           schema: {$ref: "#/components/schemas/Name"}
         - name: traceparent
           in: header
@@ -62,10 +62,7 @@ paths:
         "413":
           description: The batch is over a limit, or has more items than the key's burst. Split it.
           content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
-        "429":
-          description: The key is over its rate limit, which all engines share.
-          headers: {Retry-After: {$ref: "#/components/headers/Retry-After"}}
-          content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
+        "429": {$ref: "#/components/responses/Limited"}
         "503": {$ref: "#/components/responses/Unavailable"}
       callbacks:
         outcome:
@@ -142,8 +139,9 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoTask"}
         "409":
-          description: The task has ended.
+          description: The task is `complete` or `failed`.
           content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
+        "429": {$ref: "#/components/responses/Limited"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/tasks/{id}/cancel:
@@ -153,7 +151,7 @@ paths:
       tags: [tasks]
       operationId: cancelTask
       summary: Cancel a task
-      description: What a node has done already stays done.
+      description: What a node has done already stays done. A cancel counts as one item against a client key's rate limit.
       responses: *cancelResponses
 
   /v1/stats:
@@ -266,7 +264,9 @@ paths:
       security: []
       responses:
         "200": {description: It should.}
-        "503": {description: "It is shutting down, or cannot reach its database."}
+        "503":
+          description: It is shutting down, or cannot reach its database.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
 
   /openapi.yaml:
     get:
@@ -313,6 +313,10 @@ components:
     NoTask:
       description: The task does not exist, is past its retention, or is another key's.
       content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
+    Limited:
+      description: The key is over its rate limit, which all engines share.
+      headers: {Retry-After: {$ref: "#/components/headers/Retry-After"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
     Unavailable:
       description: The engine is overloaded, or cannot reach its database. Retry under the same idempotency key, on any engine.
       headers: {Retry-After: {$ref: "#/components/headers/Retry-After"}}
@@ -354,7 +358,9 @@ components:
         regex: {type: string, maxLength: 512, description: Searched in the path and query of the host's objects.}
     Scope:
       type: object
-      description: A node must be in each list that is given. Without a scope, every node is selected.
+      description: |
+        A node must be in each list that is given. Without a scope, every node is selected. A name that no node has is
+        refused, and so is a scope that selects no node.
       additionalProperties: false
       properties:
         regions: {$ref: "#/components/schemas/Names"}

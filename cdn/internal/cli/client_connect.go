@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/culprit-go/culprit/cdn/internal/client"
 	"github.com/culprit-go/culprit/cdn/internal/sign"
+	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
 const (
@@ -105,7 +107,7 @@ func (f callerFlags) key(variables []string) (sign.Credential, error) {
 	for _, name := range variables {
 		if text == "" {
 			source = name
-			text, _, _ = strings.Cut(os.Getenv(name), ",")
+			text, _, _ = strings.Cut(strings.ReplaceAll(strings.TrimSpace(os.Getenv(name)), "\n", ","), ",")
 		}
 	}
 	if text == "" {
@@ -142,6 +144,9 @@ func shownError(err error) error {
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		shown.message += "\n  Is an engine running there? Name yours with --engine or REFRESHD_ENGINE."
+	}
+	if refusal, ok := errors.AsType[*task.Refusal](err); ok && refusal.Status == http.StatusTooManyRequests {
+		shown.message += fmt.Sprintf("\n  The wait is %v, and would pass --retry-for.", refusal.RetryAfter)
 	}
 	return shown
 }

@@ -52,7 +52,7 @@ func submitCommand() *cobra.Command {
 	flags.StringVar(&f.deadline, "deadline", "", "fail unless done by a `time`, or within a duration from the start")
 	flags.StringVar(&f.spec.Callback, "callback", "", "`URL` that is sent the outcome")
 	flags.StringVar(&f.idempotencyKey, "idempotency-key", "", "`text` that lets this command be run again and store nothing twice")
-	f.waitFlags.register(cmd)
+	f.register(cmd)
 	return calling(cmd, []string{clientKeysVariable}, func(ctx context.Context, c caller, args []string) error {
 		if err := f.complete(time.Now()); err != nil {
 			return err
@@ -97,7 +97,7 @@ func (f *submitFlags) complete(now time.Time) (err error) {
 	if f.spec.Deadline, err = f.moment("--deadline", f.deadline, now); err != nil {
 		return err
 	}
-	return f.waitFlags.check()
+	return f.check()
 }
 
 func (f *submitFlags) moment(flag, text string, from time.Time) (time.Time, error) {

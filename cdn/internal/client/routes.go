@@ -99,15 +99,9 @@ func (c *Client) List(ctx context.Context, q Query) (task.List, error) {
 	return list, nil
 }
 
-// Cancel stops a task. One that is cancelled already is no error, since an answer to this very call may have been lost.
+// Cancel stops a task.
 func (c *Client) Cancel(ctx context.Context, id string) (task.Status, error) {
-	status, err := named[task.Status](ctx, c, http.MethodPost, "/v1/tasks/", id, "/cancel")
-	if refusal, ok := errors.AsType[*task.Refusal](err); ok && refusal.Status == http.StatusConflict {
-		if now, err := c.Status(ctx, id); err == nil && now.Status == task.Cancelled {
-			return now, nil
-		}
-	}
-	return status, err
+	return named[task.Status](ctx, c, http.MethodPost, "/v1/tasks/", id, "/cancel")
 }
 
 // Stats needs an admin key, as do Drain, Resume, Remove and Reload.

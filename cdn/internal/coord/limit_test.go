@@ -77,17 +77,18 @@ func TestABusyKeyKeepsItsLimitWithFewRoundTrips(t *testing.T) {
 			s := testbed.Redis(t)
 			var calls, admitted atomic.Int64
 			var callers sync.WaitGroup
+			call := func(c *Coordinator) {
+				for calls.Add(1) < 200_000 || admitted.Load() < 4000 {
+					if _, ok := c.Take(t.Context(), "key", l, 1); ok {
+						admitted.Add(1)
+					}
+				}
+			}
 			start := time.Now()
 			for range engines {
 				c, _ := engine(t, s.URL)
 				for range 8 {
-					callers.Go(func() {
-						for calls.Add(1) < 200_000 || admitted.Load() < 4000 {
-							if _, ok := c.Take(t.Context(), "key", l, 1); ok {
-								admitted.Add(1)
-							}
-						}
-					})
+					callers.Go(func() { call(c) })
 				}
 			}
 			callers.Wait()
