@@ -84,7 +84,8 @@ func (c contract) call(key sign.Credential, request, arg string, want int) []byt
 		Body: io.NopCloser(bytes.NewReader(got)),
 	})
 	// A cancel gets 200 or 202, by how soon the nodes hear of it.
-	if cancelled := want == 200 && bytes.Contains(got, []byte(`"status":"cancelling"`)); err != nil || answer.StatusCode != want && !cancelled {
+	cancelling := want == 200 && bytes.Contains(got, []byte(`"status":"cancelling"`))
+	if err != nil || answer.StatusCode != want && !cancelling {
 		c.Fatalf("%s: %d, want %d; %v\n%.1000s", request, answer.StatusCode, want, err, got)
 	}
 	return got
@@ -145,6 +146,7 @@ func TestTheEngineKeepsToTheOpenAPIFile(t *testing.T) {
 
 	const one = `{"tasks": [{"type": "purge", "urls": ["http://shop.example/"]}]}`
 	c.call(live.Admin, "POST /v1/nodes/{name}/drain", "edge", 200)
+	engine.AwaitEdge(t, "drained")
 	held := c.submit(one)
 	c.await(held, task.Processed)
 	for _, step := range []struct {

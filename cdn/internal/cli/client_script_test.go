@@ -88,6 +88,7 @@ func clientScriptCommands(t *testing.T, cdn *live.CDN) map[string]func(*testscri
 				}
 			}
 		},
+		"edge-knows": func(_ *testscript.TestScript, _ bool, args []string) { cdn.AwaitEdge(t, args[0]) },
 		// settles ID STATE waits for a state that --wait does not wait for.
 		"settles": func(_ *testscript.TestScript, _ bool, args []string) {
 			admin := cdn.Client(t, live.Admin)

@@ -179,7 +179,8 @@ func (w waitFlags) await(ctx context.Context, c caller, ids []string) error {
 			failed = errors.Join(failed, callError{fmt.Sprintf("task %s was cancelled", id), exitTaskFailed})
 		case status.Status == task.Processed:
 			why := cmp.Or(status.Reason, "these nodes are away, and do it when they return: "+someOf(status.Missing))
-			processed = errors.Join(processed, callError{fmt.Sprintf("task %s is processed, not complete: %s", id, why), exitTaskProcessed})
+			message := fmt.Sprintf("task %s is processed, not complete: %s", id, why)
+			processed = errors.Join(processed, callError{message, exitTaskProcessed})
 		}
 	}
 	return errors.Join(failed, processed)

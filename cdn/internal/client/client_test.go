@@ -99,7 +99,9 @@ func TestRetriesFailOverWaitAndKeepOneIdempotencyKey(t *testing.T) {
 }
 
 func TestRetriesEnd(t *testing.T) {
-	for status, want := range map[int]struct{ least, most int }{400: {1, 1}, 500: {1, 1}, 302: {1, 1}, 429: {2, 2}, 503: {200, 500}} {
+	for status, want := range map[int]struct{ least, most int }{
+		400: {1, 1}, 500: {1, 1}, 302: {1, 1}, 429: {2, 2}, 503: {200, 500},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			tries, start := 0, time.Now()
 			_, err := script(t, func(*http.Request, task.Batch) (int, string) {
@@ -138,7 +140,8 @@ func TestTLS(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	ca, addr := filepath.Join(t.TempDir(), "ca.pem"), server.Listener.Addr().String()
-	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := os.WriteFile(ca, certificate, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := connect(t, Config{Engines: []string{addr}, CAFile: ca}).Submit(t.Context(), batch); err != nil {
@@ -212,7 +215,8 @@ func TestSubmitAllSaysWhereItStopped(t *testing.T) {
 		return 403, `{"error":"tasks[0].prefixes[7]: not yours","item":"tasks[0].prefixes[7]"}`
 	})
 	all, err := c.SubmitAll(t.Context(), task.Spec{}, numbered(target.Prefix, 150, 0), "")
-	if s, ok := errors.AsType[*Stopped](err); !ok || s.Accepted != 100 || s.Item != 107 || s.Error() != "not yours" || len(all.Tasks) != 1 {
+	s, ok := errors.AsType[*Stopped](err)
+	if !ok || s.Accepted != 100 || s.Item != 107 || s.Error() != "not yours" || len(all.Tasks) != 1 {
 		t.Errorf("got %+v and %#v", all, err)
 	}
 }
@@ -224,7 +228,8 @@ func TestListReadsOnPastEmptyPages(t *testing.T) {
 		"before=5&limit=1&status=failed": `{"tasks":[{"id":"4"}],"next":"4"}`,
 	}
 	c := script(t, func(r *http.Request, _ task.Batch) (int, string) { return 200, pages[r.URL.RawQuery] })
-	if list, err := c.List(t.Context(), Query{Limit: 2, Status: task.Failed}); err != nil || len(list.Tasks) != 2 || list.Next != "4" {
+	list, err := c.List(t.Context(), Query{Limit: 2, Status: task.Failed})
+	if err != nil || len(list.Tasks) != 2 || list.Next != "4" {
 		t.Errorf("got %+v, %v", list, err)
 	}
 }

@@ -188,7 +188,9 @@ func TestThePasswordIsNeverShown(t *testing.T) {
 		}
 	}
 	_, port, _ := net.SplitHostPort(s.Addr)
-	for _, start := range []string{"redis://:hunter2%", "redis://:a/hunter2", "http://:hunter2", ":hunter2", "redis://:" + port + "#hunter2"} {
+	for _, start := range []string{
+		"redis://:hunter2%", "redis://:a/hunter2", "http://:hunter2", ":hunter2", "redis://:" + port + "#hunter2",
+	} {
 		if _, err := parseURL(start+"@"+s.Addr, timeout); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", start, err)
 		}

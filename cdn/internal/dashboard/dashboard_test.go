@@ -48,7 +48,8 @@ func largeFleet(scheduled int) stats.Stats {
 var failedTask = task.Status{
 	ID: "f00d", Status: task.Failed, Key: "shop", Items: 2, Reason: markup, AcceptedAt: time.Now(), TraceID: "t1",
 	Spec: task.Spec{Type: task.Purge, Callback: "javascript:1", Work: task.Work{
-		URLs: []string{"http://a.example/" + markup + strings.Repeat("long", 100)}, Patterns: []task.Pattern{{Host: "a.example", Regex: "x$"}},
+		URLs:     []string{"http://a.example/" + markup + strings.Repeat("long", 100)},
+		Patterns: []task.Pattern{{Host: "a.example", Regex: "x$"}},
 	}},
 	Progress: task.Progress{Nodes: 2, Reached: 2, Done: 1, Failed: 1},
 	Nodes: []task.NodeResult{
@@ -150,7 +151,9 @@ func TestALargeFleet(t *testing.T) {
 }
 
 func TestOnlyThePagesFilesAreServed(t *testing.T) {
-	for path, want := range map[string]int{"/status/": 200, "/status/page.js": 200, "/status/page/": 404, "/status/dashboard.go": 404} {
+	for path, want := range map[string]int{
+		"/status/": 200, "/status/page.js": 200, "/status/page/": 404, "/status/dashboard.go": 404,
+	} {
 		w := httptest.NewRecorder()
 		dashboard.Handler().ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 		if w.Code != want || want == 200 && !strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {

@@ -17,6 +17,7 @@ func TestThePageOfARealEngine(t *testing.T) {
 	if _, err := cdn.Client(t, live.Admin).Drain(t.Context(), "edge"); err != nil {
 		t.Fatal(err)
 	}
+	cdn.AwaitEdge(t, "drained")
 	shop := cdn.Client(t, live.Shop)
 	purge := task.Spec{Type: task.Purge, Work: task.Work{URLs: []string{"https://www.example.com/<b>"}}}
 	accepted, err := shop.Submit(t.Context(), task.Batch{Tasks: []task.Spec{purge}})

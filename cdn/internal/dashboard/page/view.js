@@ -23,7 +23,7 @@ function update(parent, children) {
 
 // A column is [heading, a row's content, class].
 function table(id, rows, whenEmpty, columns) {
-  if (rows.length === 0) return update($(id), [element("caption", "soft prose", whenEmpty)]);
+  if (rows.length === 0) return update($(id), [element("caption", "soft", whenEmpty)]);
   const line = (tag, content) => element("tr", "", ...columns.map(c => element(tag, c[2], content(c) ?? "")));
   update($(id), [
     element("thead", "", line("th", c => c[0])),

@@ -4,7 +4,9 @@ package live
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -32,9 +34,7 @@ var (
 	Admin = sign.Credential{ID: "ops", Secret: "ops-secret"}
 )
 
-// The long offline_after keeps a slow machine from losing a node. A test that wants one away drains it.
 const engineFile = `repeat_after = "20ms"
-offline_after = "15s"
 attempts = 1
 %s
 [[keys]]
@@ -68,6 +68,8 @@ type CDN struct {
 	Edge   *rig.Cache
 	// StopEngine shuts the engine down, and leaves the rest running.
 	StopEngine func()
+
+	edgeAgent string
 }
 
 // Start returns once both nodes are ready. settings is TOML to add to the engine's.
@@ -83,7 +85,8 @@ func Start(t testing.TB, settings string) *CDN {
 	origin := httptest.NewServer(&c.Origin)
 	t.Cleanup(origin.Close)
 	parent := c.node(t, origin.Listener.Addr().String(), "--name=parent", "--region=core")
-	c.Edge = c.node(t, parent.Address, "--name=edge", "--region=eu", "--groups=canary", "--tier=2")
+	c.edgeAgent = testbed.FreeAddr(t)
+	c.Edge = c.node(t, parent.Address, "--name=edge", "--region=eu", "--groups=canary", "--tier=2", "--listen="+c.edgeAgent)
 
 	admin := c.Client(t, Admin)
 	testbed.Eventually(t, "both nodes are ready", func() bool {
@@ -92,6 +95,20 @@ func Start(t testing.TB, settings string) *CDN {
 			!slices.ContainsFunc(s.Nodes, func(n stats.Node) bool { return n.State != "ready" })
 	})
 	return c
+}
+
+// AwaitEdge waits until the edge's agent has heard that it is "drained" or "removed". Until then it works on.
+func (c *CDN) AwaitEdge(t testing.TB, hold string) {
+	t.Helper()
+	testbed.Eventually(t, "the edge knows that it is "+hold, func() bool {
+		answer, err := http.Get("http://" + c.edgeAgent + "/readyz")
+		if err != nil {
+			return false
+		}
+		defer answer.Body.Close()
+		why, _ := io.ReadAll(answer.Body)
+		return strings.Contains(string(why), hold)
+	})
 }
 
 // Client returns a client of the engine.
