@@ -24,6 +24,7 @@ linters:
       min-complexity: 30
     misspell:
       mode: restricted
+      ignore-rules: [refreshd]
     nolintlint:
       require-explanation: true
       require-specific: true

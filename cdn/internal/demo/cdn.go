@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -23,6 +24,8 @@ import (
 
 // The demo's origin answers at once, so its longest fetch can be short.
 const repeatAfter = 300 * time.Millisecond
+
+var errNoCache = errors.New("the cache did not start")
 
 // cdn is the demo's origin, caches and roles. All listen on loopback, and the keys are made for this run.
 type cdn struct {
@@ -52,11 +55,11 @@ func (c *cdn) start(ctx context.Context, dir, kind string) (err error) {
 	c.originAt, c.stops = listener.Addr().String(), append(c.stops, func() { _ = server.Close() })
 
 	if c.parent, err = rig.Start(ctx, kind, filepath.Join(dir, "parent"), c.originAt); err != nil {
-		return fmt.Errorf("starting the parent cache: %w", err)
+		return fmt.Errorf("%w: %w", errNoCache, err)
 	}
 	c.stops = append(c.stops, c.parent.Close)
 	if c.edge, err = rig.Start(ctx, kind, filepath.Join(dir, "edge"), c.parent.Address); err != nil {
-		return fmt.Errorf("starting the edge cache: %w", err)
+		return fmt.Errorf("%w: %w", errNoCache, err)
 	}
 	c.stops = append(c.stops, c.edge.Close)
 	return c.startRoles(ctx, dir)

@@ -36,7 +36,12 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	kinds := []string{caches.Varnish, caches.Nginx, caches.TrafficServer, caches.Builtin}
 	switch {
 	case o.Cache == "" && rig.Installed(caches.Varnish):
-		o.Cache = caches.Varnish
+		err := Run(ctx, out, Options{caches.Varnish, o.Stay})
+		if !errors.Is(err, errNoCache) || ctx.Err() != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%v\n\n", err) // as where it has no C compiler for its configuration
+		o.Cache = caches.Builtin
 	case o.Cache == "":
 		o.Cache = caches.Builtin
 	case !slices.Contains(kinds, o.Cache):

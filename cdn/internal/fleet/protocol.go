@@ -84,8 +84,9 @@ type View struct {
 	OfflineAfter time.Duration `json:"offline_after"`
 }
 
-// Heartbeat is the time between heartbeats. Several must be lost before their sender is taken for offline.
-func (v *View) Heartbeat() time.Duration { return v.OfflineAfter / 5 }
+// Heartbeat is the time between heartbeats. Several must be lost before their sender is taken for offline, and an
+// operator's order comes in the answer to one.
+func (v *View) Heartbeat() time.Duration { return min(v.OfflineAfter/5, 2*time.Second) }
 
 // Mark is how far one tier of one region lets the tiers below it go.
 type Mark struct {
