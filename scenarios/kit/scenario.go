@@ -30,7 +30,8 @@ type Scenario struct {
 	// NeedsSource says that the rule is known only with the source at hand.
 	NeedsSource bool
 	// Busy says that the faulty service's verdict depends on CPU time, so that nothing else should run beside it.
-	// BusyFixed says so of the fixed service, if that takes more than about a fifth of a core.
+	// BusyFixed says so of the fixed service, if that takes more than about a fifth of a core, or if waiting for
+	// a CPU would look like a fault, as it does in a gctrace of long cycles.
 	Busy, BusyFixed bool
 }
 

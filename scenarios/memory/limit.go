@@ -9,7 +9,7 @@ import (
 
 // squeezed has a live heap that is almost as large as its memory limit.
 var squeezed = kit.Scenario{
-	Name: "gc-thrash", Rule: "gc-thrash", Rate: 200, Busy: true, Shows: kit.InLog,
+	Name: "gc-thrash", Rule: "gc-thrash", Rate: 200, Busy: true, BusyFixed: true, Shows: kit.InLog,
 	Setenv: append([]string{"GOMEMLIMIT=84MiB"}, gctrace...), FixedSetenv: append([]string{"GOMEMLIMIT=256MiB"}, gctrace...),
 	Service: func(kit.Env) http.Handler {
 		tables := make([][]*int, 70)

@@ -100,7 +100,6 @@ func TestLessons(t *testing.T) {
 		"features": {"--rate", "100", "--repeat", "1", "--warmup", "0s"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			dir := t.TempDir()
 			if err := run(name, culprit, dir, 4*time.Second, further); err != nil {
 				t.Fatal(err)
