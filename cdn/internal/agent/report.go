@@ -106,7 +106,7 @@ func (s *session) obey(r fleet.Report, order fleet.Order) {
 		s.log.Info("an operator changed this node", "hold", order.Hold)
 	}
 	// After so long a silence the others have gone on without this node.
-	if r.Hello || s.view != nil && time.Since(s.heard) > s.view.OfflineAfter {
+	if r.Hello || s.view != nil && time.Since(s.heard) > s.view.OfflineAfter() {
 		s.ready, s.behindTo = false, order.Head
 	}
 	for _, retry := range order.Retries {

@@ -74,6 +74,9 @@ type Engine struct {
 // A request that has waited this long for its commit to start is better refused, so that it can go to another engine.
 const longestWait = 2 * time.Second
 
+// A commit costs as much CPU as fifty tasks in it do.
+const pace = 5 * time.Millisecond
+
 // Start starts an engine.
 func Start(parts Parts, settings Settings) (*Engine, error) {
 	ctx, stop := context.WithCancel(context.Background())
@@ -87,7 +90,7 @@ func Start(parts Parts, settings Settings) (*Engine, error) {
 		stop()
 		return nil, err
 	}
-	e.intake = group.Start(group.Limits{Commit: 8 << 20, Queue: settings.QueueBytes, Wait: longestWait}, e.commitTasks)
+	e.intake = group.Start(group.Limits{Commit: 8 << 20, Queue: settings.QueueBytes, Wait: longestWait, Pace: pace}, e.commitTasks)
 	e.reports = group.Start(group.Limits{Commit: 2 << 20, Queue: 64 << 20, Wait: longestWait}, e.commitReports)
 	e.running.Go(func() { e.follow(ctx) })
 	e.running.Go(func() { every(ctx, min(time.Second, settings.OfflineAfter/5), func() { e.beat(ctx, false) }) })

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"hash/fnv"
 	"maps"
@@ -11,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
 	"github.com/culprit-go/culprit/cdn/internal/progress"
@@ -95,14 +96,15 @@ func (e *Engine) refresh(ctx context.Context) error {
 
 	head, marks := s.Heads[task.Purges], s.Marks(s.Heads)
 	f.delay.Sample(time.Now(), head, marks)
-	view := &fleet.View{Log: e.parts.Store.Log(), Heads: s.Heads, Floors: s.Floors, Stops: s.Stops, OfflineAfter: e.settings.OfflineAfter}
+	view := &fleet.View{Log: e.parts.Store.Log(), Heads: s.Heads, Floors: s.Floors, Stops: s.Stops}
+	view.OfflineAfterMS = e.settings.OfflineAfter.Milliseconds()
 	view.Aged, view.Marks = f.delay.Apply(head, marks)
 	if len(marks) > 0 {
 		view.Tiers = marks[len(marks)-1].Tier
 		view.Marks = slices.DeleteFunc(view.Marks, func(m fleet.Mark) bool { return m.Tier == view.Tiers })
 	}
 	digest := fnv.New64a()
-	if err := json.NewEncoder(digest).Encode(view); err != nil {
+	if err := json.MarshalWrite(digest, view); err != nil {
 		return err
 	}
 	view.Tag = strconv.FormatUint(digest.Sum64(), 36)

@@ -79,14 +79,19 @@ type View struct {
 	// Stops counts the entries that were stopped. When it changes, entries that were read before may be out of date.
 	Stops uint64 `json:"stops"`
 	// Tiers is the highest tier. It is nobody's parent, so it has no marks.
-	Tiers        int           `json:"tiers"`
-	Marks        []Mark        `json:"marks,omitempty"`
-	OfflineAfter time.Duration `json:"offline_after"`
+	Tiers          int    `json:"tiers"`
+	Marks          []Mark `json:"marks,omitempty"`
+	OfflineAfterMS int64  `json:"offline_after_ms"`
+}
+
+// OfflineAfter is the silence after which the others go on without a node.
+func (v *View) OfflineAfter() time.Duration {
+	return time.Duration(v.OfflineAfterMS) * time.Millisecond
 }
 
 // Heartbeat is the time between heartbeats. Several must be lost before their sender is taken for offline, and an
 // operator's order comes in the answer to one.
-func (v *View) Heartbeat() time.Duration { return min(v.OfflineAfter/5, 2*time.Second) }
+func (v *View) Heartbeat() time.Duration { return min(v.OfflineAfter()/5, 2*time.Second) }
 
 // Mark is how far one tier of one region lets the tiers below it go.
 type Mark struct {
@@ -126,10 +131,10 @@ type Entry struct {
 	task.Work
 	Scope task.Scope `json:"scope,omitzero"`
 	// Below confines the entry to the tiers under this one: it echoes a parent's retry that succeeded.
-	Below int `json:"below,omitempty"`
+	Below int `json:"below,omitzero"`
 	// After is the last purge that came before a prefetch.
-	After   uint64 `json:"after,omitempty"`
-	Stopped bool   `json:"stopped,omitempty"`
+	After   uint64 `json:"after,omitzero"`
+	Stopped bool   `json:"stopped,omitzero"`
 	// Trace is set on the entries that every role logs.
 	Trace *Trace `json:"trace,omitempty"`
 }

@@ -56,7 +56,7 @@ type Report struct {
 	Node string `json:"node"`
 	About
 	// Hello starts a session, and asks where to go on.
-	Hello bool `json:"hello,omitempty"`
+	Hello bool `json:"hello,omitzero"`
 	// Log and Base are from the last order. If the database has less, it was replaced or restored.
 	Log  string  `json:"log,omitempty"`
 	Base Cursors `json:"base"`
@@ -75,7 +75,7 @@ type Failure struct {
 	Lane     task.Lane      `json:"lane"`
 	Problems []task.Problem `json:"problems,omitempty"`
 	// Generation is set on the outcome of a Retry, which has no Problems if it succeeded.
-	Generation int64 `json:"generation,omitempty"`
+	Generation int64 `json:"generation,omitzero"`
 }
 
 // Retry is a failure that is due for another attempt.
@@ -101,7 +101,7 @@ type Order struct {
 	// Refused says why the agent must give up. Nothing of the report was stored.
 	Refused string `json:"refused,omitempty"`
 	// Reset tells the agent to start a new session. Nothing of the report was stored.
-	Reset   bool    `json:"reset,omitempty"`
+	Reset   bool    `json:"reset,omitzero"`
 	Log     string  `json:"log"`
 	Hold    Hold    `json:"hold,omitempty"`
 	Cursors Cursors `json:"cursors"`

@@ -20,9 +20,15 @@ type Limits struct {
 	Commit, Queue int
 	// Wait is how long an item may wait for its commit to start.
 	Wait time.Duration
+	// Pace is the least time from the start of a crowded commit to that of the next, unless it was full. Under load
+	// it makes fewer and larger ones, and it delays nobody while items come one by one.
+	Pace time.Duration
 }
 
-// Queue gathers items while a commit is under way, and commits them together next. It never waits to fill a group.
+// A commit of this many items is crowded.
+const crowded = 8
+
+// Queue gathers items while a commit is under way, and commits them together next.
 type Queue[T any] struct {
 	limits Limits
 	commit func([]T) error
@@ -97,10 +103,14 @@ func (q *Queue[T]) run() {
 	for open := true; open; {
 		_, open = <-q.wake
 		for b := q.next(); b != nil; b = q.next() {
-			if b.err = ErrFull; time.Since(b.opened) <= q.limits.Wait {
+			start := time.Now()
+			if b.err = ErrFull; start.Sub(b.opened) <= q.limits.Wait {
 				b.err = q.commit(b.items)
 			}
 			close(b.done)
+			if len(b.items) >= crowded && b.weight < q.limits.Commit {
+				time.Sleep(q.limits.Pace - time.Since(start))
+			}
 		}
 	}
 }

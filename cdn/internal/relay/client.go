@@ -3,7 +3,6 @@ package relay
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
@@ -57,7 +58,7 @@ func (c *Client) Watch(ctx context.Context, tag string) (*fleet.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	if view.Tag == "" || view.OfflineAfter <= 0 {
+	if view.Tag == "" || view.OfflineAfterMS <= 0 {
 		return nil, errors.New("upstream's answer is not a view; is it a refreshd engine or proxy?")
 	}
 	return &view, nil
@@ -91,7 +92,7 @@ func (c *Client) Report(ctx context.Context, r fleet.Reports) ([]fleet.Order, er
 
 // call tries each upstream once.
 func call[Out, In any](ctx context.Context, c *Client, path string, timeout time.Duration, in In) (out Out, _ error) {
-	body, err := json.Marshal(in)
+	body, err := json.Marshal(in, jsontext.AllowInvalidUTF8(true)) // a cache's error may hold any bytes
 	if err != nil {
 		return out, err
 	}

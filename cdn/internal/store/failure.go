@@ -2,10 +2,11 @@ package store
 
 import (
 	"database/sql"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
 	"github.com/culprit-go/culprit/cdn/internal/task"
@@ -22,7 +23,7 @@ type Failure struct {
 	Attempts   int            `json:"attempts"`
 	Generation int64          `json:"generation"`
 	// GivenUp says that some of it will not be tried again, which fails the task.
-	GivenUp bool `json:"given_up,omitempty"`
+	GivenUp bool `json:"given_up,omitzero"`
 }
 
 // The wait before a retry doubles from the first to the longest.

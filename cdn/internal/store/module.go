@@ -3,7 +3,8 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/culprit-go/culprit/cdn/internal/stats"
 )
@@ -12,9 +13,9 @@ import (
 type Module struct {
 	stats.Module
 	// Stopped says that it shut down in order.
-	Stopped bool `json:"stopped,omitempty"`
+	Stopped bool `json:"stopped,omitzero"`
 	// Intake and Usage are an engine's queue, and its counters by key.
-	Intake int                    `json:"intake,omitempty"`
+	Intake int                    `json:"intake,omitzero"`
 	Usage  map[string]stats.Usage `json:"usage,omitempty"`
 }
 

@@ -3,11 +3,12 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
 	"github.com/culprit-go/culprit/cdn/internal/task"

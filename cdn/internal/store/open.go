@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	mathrand "math/rand/v2"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -32,7 +33,7 @@ const File = "refreshd.db"
 // Store is an open database. It is safe for concurrent use.
 type Store struct {
 	// Writes take turns on one connection, since each would wait for the lock on meta anyway.
-	writer, reader *sql.DB
+	writer, reader *pool
 	turn           chan struct{}
 	dialect        dialect
 	ids            ids
@@ -44,12 +45,12 @@ type dialect struct {
 	name      string
 	goose     goose.Dialect
 	forUpdate string
-	// rows is how many go into one statement. SQLite's driver binds arguments in quadratic time, and MySQL pays a round trip.
+	// rows is how many go into one statement. SQLite runs a prepared one for each, and MySQL pays a round trip for each.
 	rows int
 }
 
 var (
-	sqliteDialect = dialect{name: "sqlite", goose: goose.DialectSQLite3, rows: 16}
+	sqliteDialect = dialect{name: "sqlite", goose: goose.DialectSQLite3, rows: 1}
 	mysqlDialect  = dialect{name: "mysql", goose: goose.DialectMySQL, forUpdate: " FOR UPDATE", rows: 1000}
 )
 
@@ -66,19 +67,30 @@ func OpenSQLite(ctx context.Context, dir string) (*Store, error) {
 	}
 	file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
 	dsn := file.String() + "?_pragma=busy_timeout(5000)"
-	s := &Store{dialect: sqliteDialect}
-	s.writer, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"+
+	s := &Store{dialect: sqliteDialect, writer: &pool{prepares: true}, reader: &pool{prepares: true}}
+	s.writer.DB, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"+
 		"&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)")
 	if err == nil {
-		s.reader, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
+		s.reader.DB, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
 	}
 	if err == nil {
-		err = s.prepare(ctx, s.writer)
+		err = s.prepareSQLite(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
 	}
 	return s, nil
+}
+
+// prepareSQLite tries a few times, since an engine that starts at the same moment may be creating the same tables.
+func (s *Store) prepareSQLite(ctx context.Context) (err error) {
+	for attempt := range 8 {
+		time.Sleep(time.Duration(attempt) * mathrand.N(50*time.Millisecond))
+		if err = s.prepare(ctx, s.writer.DB); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // OpenMySQL opens a database by the driver's DSN, user:password@tcp(host:3306)/name.
@@ -99,7 +111,7 @@ func OpenMySQL(ctx context.Context, dsn string, log *slog.Logger) (*Store, error
 	if err != nil {
 		return nil, fmt.Errorf("the MySQL DSN: %w", err)
 	}
-	s := &Store{dialect: mysqlDialect, writer: sql.OpenDB(connector), reader: sql.OpenDB(connector)}
+	s := &Store{dialect: mysqlDialect, writer: &pool{DB: sql.OpenDB(connector)}, reader: &pool{DB: sql.OpenDB(connector)}}
 	s.writer.SetConnMaxIdleTime(5 * time.Second)
 	s.reader.SetConnMaxIdleTime(5 * time.Second)
 	if err := s.prepareMySQL(ctx, log); err != nil {
@@ -130,7 +142,7 @@ func (s *Store) prepareMySQL(ctx context.Context, log *slog.Logger) error {
 	if flushes == 0 || flushes == 2 {
 		log.Warn("MySQL does not flush at commit, so a crash can lose accepted tasks; set innodb_flush_log_at_trx_commit=1")
 	}
-	err = s.prepare(ctx, s.reader)
+	err = s.prepare(ctx, s.reader.DB)
 	_, unlockErr := conn.ExecContext(ctx, "DO RELEASE_LOCK("+lock+")")
 	return errors.Join(err, unlockErr)
 }
@@ -181,7 +193,7 @@ func (s *Store) Log() string { return s.log }
 // Close closes the database.
 func (s *Store) Close() error {
 	var errs []error
-	for _, db := range []*sql.DB{s.reader, s.writer} {
+	for _, db := range []*sql.DB{s.reader.DB, s.writer.DB} {
 		if db != nil {
 			errs = append(errs, db.Close())
 		}

@@ -3,11 +3,12 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
 	"github.com/culprit-go/culprit/cdn/internal/task"
@@ -23,10 +24,10 @@ type Body struct {
 	// Accepted is in Unix microseconds.
 	Accepted int64  `json:"accepted"`
 	Trace    string `json:"trace"`
-	Traced   bool   `json:"traced,omitempty"`
+	Traced   bool   `json:"traced,omitzero"`
 	// An echo has no owner. It purges part of the task Origin again, on the tiers under Below.
-	Origin uint64 `json:"origin,omitempty"`
-	Below  int    `json:"below,omitempty"`
+	Origin uint64 `json:"origin,omitzero"`
+	Below  int    `json:"below,omitzero"`
 }
 
 // Stop is why a task was ended early. The values are stored.

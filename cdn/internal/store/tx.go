@@ -1,14 +1,15 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
@@ -29,8 +30,11 @@ type Meta struct {
 // tx is a transaction. In one that writes, changes to the Meta are stored at the commit.
 type tx struct {
 	Meta
-	ctx     context.Context
-	sql     *sql.Tx
+	ctx  context.Context
+	sql  *sql.Tx
+	pool *pool
+	// bound has the pool's statements that the transaction has used.
+	bound   map[string]*sql.Stmt
 	dialect dialect
 	now     time.Time
 	// tiers is the highest tier, once something has asked.
@@ -75,12 +79,13 @@ func (s *Store) read(ctx context.Context, fn func(*tx) error) error {
 	return s.transact(ctx, s.reader, options, fn)
 }
 
-func (s *Store) transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, fn func(*tx) error) error {
+func (s *Store) transact(ctx context.Context, db *pool, options *sql.TxOptions, fn func(*tx) error) error {
+	db.prepareWanted(ctx)
 	t, err := db.BeginTx(ctx, options)
 	if err != nil {
 		return err
 	}
-	if err := fn(&tx{ctx: ctx, sql: t, dialect: s.dialect, now: time.Now()}); err != nil {
+	if err := fn(&tx{ctx: ctx, sql: t, pool: db, dialect: s.dialect, now: time.Now()}); err != nil {
 		_ = t.Rollback() // err says more, and a failed rollback discards the connection
 		return err
 	}
@@ -88,9 +93,11 @@ func (s *Store) transact(ctx context.Context, db *sql.DB, options *sql.TxOptions
 }
 
 func (t *tx) loadMeta(lock string) error {
-	err := t.sql.QueryRowContext(t.ctx, `SELECT last_task, purge_head, prefetch_head, purge_floor, prefetch_floor,
-		rev, stops, leader, leader_until, fence FROM meta WHERE id = 1`+lock).
-		Scan(&t.lastTask, &t.Heads[0], &t.Heads[1], &t.Floors[0], &t.Floors[1], &t.Rev, &t.Stops, &t.Leader, &t.leaderUntil, &t.Fence)
+	err := t.each(`SELECT last_task, purge_head, prefetch_head, purge_floor, prefetch_floor,
+		rev, stops, leader, leader_until, fence FROM meta WHERE id = 1`+lock, nil, func(rows *sql.Rows) error {
+		return rows.Scan(&t.lastTask, &t.Heads[0], &t.Heads[1], &t.Floors[0], &t.Floors[1],
+			&t.Rev, &t.Stops, &t.Leader, &t.leaderUntil, &t.Fence)
+	})
 	t.now = time.Now()
 	return err
 }
@@ -98,9 +105,20 @@ func (t *tx) loadMeta(lock string) error {
 // row is the arguments of a statement.
 type row = []any
 
-func (t *tx) exec(query string, args ...any) error {
-	_, err := t.sql.ExecContext(t.ctx, query, args...)
+func (t *tx) exec(query string, args ...any) (err error) {
+	if stmt := t.prepared(query); stmt != nil {
+		_, err = stmt.Exec(args...)
+	} else {
+		_, err = t.sql.ExecContext(t.ctx, query, args...)
+	}
 	return err
+}
+
+func (t *tx) query(query string, args row) (*sql.Rows, error) {
+	if stmt := t.prepared(query); stmt != nil {
+		return stmt.Query(args...)
+	}
+	return t.sql.QueryContext(t.ctx, query, args...)
 }
 
 // errEnough ends a query's rows early.
@@ -108,7 +126,7 @@ var errEnough = errors.New("enough rows")
 
 // each calls fn for each row of a query.
 func (t *tx) each(query string, args row, fn func(*sql.Rows) error) error {
-	rows, err := t.sql.QueryContext(t.ctx, query, args...)
+	rows, err := t.query(query, args)
 	if err != nil {
 		return err
 	}
@@ -144,6 +162,15 @@ const statementBytes = 1 << 20
 
 // insert runs a statement that ends in "VALUES" on any number of rows.
 func (t *tx) insert(statement string, rows []row) error {
+	if t.dialect.rows == 1 && len(rows) > 0 {
+		statement += " " + placeholders(len(rows[0]))
+		for _, r := range rows {
+			if err := t.exec(statement, r...); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	var args row
 	count, size := 0, 0
 	for i, r := range rows {
@@ -165,9 +192,9 @@ func (t *tx) insert(statement string, rows []row) error {
 
 // encode returns a body as it is stored.
 func encode[T Body | Node | Failure | Module](body *T) (string, error) {
-	var b bytes.Buffer
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	err := e.Encode(body)
-	return string(bytes.TrimSpace(b.Bytes())), err
+	text, err := json.Marshal(body, lenient)
+	return string(text), err
 }
+
+// An error's text may hold any bytes.
+var lenient = jsontext.AllowInvalidUTF8(true)

@@ -76,7 +76,7 @@ type NodeResult struct {
 	Region   string    `json:"region"`
 	Tier     int       `json:"tier"`
 	Result   Result    `json:"result"`
-	Attempts int       `json:"attempts,omitempty"`
+	Attempts int       `json:"attempts,omitzero"`
 	Errors   []Problem `json:"errors,omitempty"`
 }
 

@@ -49,7 +49,7 @@ type Spec struct {
 	Type Type `json:"type"`
 	Work
 	// AllQueries purges each URL under every query string. Normalize turns it into prefixes.
-	AllQueries bool      `json:"all_queries,omitempty"`
+	AllQueries bool      `json:"all_queries,omitzero"`
 	Scope      Scope     `json:"scope,omitzero"`
 	StartAt    time.Time `json:"start_at,omitzero"`
 	Deadline   time.Time `json:"deadline,omitzero"`

@@ -2,23 +2,31 @@
 package web
 
 import (
-	"encoding/json"
 	"errors"
 	"math"
 	"net/http"
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
-var jsonType = []string{"application/json"}
+var (
+	jsonType = []string{"application/json"}
+	newline  = []byte("\n")
+	// A refusal may quote any bytes.
+	lenient = jsontext.AllowInvalidUTF8(true)
+)
 
 // Reply answers with JSON.
 func Reply[T any](w http.ResponseWriter, status int, body T) {
 	w.Header()["Content-Type"] = jsonType
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // only a client that has left makes it fail
+	_ = json.MarshalWrite(w, &body, lenient) // only a client that has left makes it fail
+	_, _ = w.Write(newline)
 }
 
 // Unavailable returns the refusal for a request that may succeed in a moment, here or at another server.
