@@ -24,8 +24,8 @@ type hook func(ctx context.Context, t target.Target) error
 type hooked struct {
 	caches.Cache
 	purge, prefetch hook
-	// patience is the agent's. Without it, a slow machine is never taken for a purge that hangs.
-	patience time.Duration
+	// The agent's patience with a purge, and its timeout of a prefetch. Unless set, a slow machine reaches neither.
+	patience, timeout time.Duration
 }
 
 func (h hooked) call(ctx context.Context, t target.Target, before hook, do func(caches.Cache, context.Context, target.Target) error) error {
@@ -84,7 +84,8 @@ func (s *site) simulate(name string, place fleet.Place, cache hooked) (_ *agent.
 	transport := &http.Transport{MaxIdleConnsPerHost: 8}
 	a := agent.New(agent.Settings{
 		Node: name, Place: place, Instance: name, Kind: "simulated",
-		Patience: cmp.Or(cache.patience, time.Minute), PurgeTimeout: time.Minute, PrefetchTimeout: time.Minute, Prefetches: 32, ByOrigin: 2,
+		Patience: cmp.Or(cache.patience, time.Minute), PurgeTimeout: time.Minute,
+		PrefetchTimeout: cmp.Or(cache.timeout, time.Minute), Prefetches: 32, ByOrigin: 2,
 	}, relay.NewClient(s.upstream, nodesKey, &http.Client{Transport: transport}), cache, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

@@ -237,6 +237,73 @@ func TestWhatCannotBeDoneIsReported(t *testing.T) {
 	}
 }
 
+func TestAFloodOfFailuresIsStoredWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.addProxies(1)
+	missing := func(context.Context, target.Target) error { return caches.ErrContent }
+	var failedOnce sync.Map
+	flaky := func(_ context.Context, t target.Target) error {
+		if _, again := failedOnce.LoadOrStore(t, true); !again && strings.HasSuffix(t.Path, "0") {
+			return errors.New("not yet")
+		}
+		return nil
+	}
+	s.simulateReady("parent", top, hooked{prefetch: missing, purge: flaky})
+	s.simulateReady("edge", fleet.Place{Tier: 2}, hooked{prefetch: missing})
+	var specs []task.Spec
+	for _, path := range paths("/", 2000) {
+		specs = append(specs, prefetch(path), purge(path))
+	}
+	s.submit(specs...)
+	var tasks []task.Status
+	testbed.Eventually(t, "all have ended", func() bool {
+		list, err := s.shop.List(t.Context(), client.Query{Limit: len(specs)})
+		must(t, err)
+		tasks = list.Tasks
+		return !slices.ContainsFunc(tasks, func(st task.Status) bool { return st.Progress.Done+st.Progress.Failed < 2 })
+	})
+	for _, status := range tasks {
+		if want := map[task.Type]task.Progress{
+			task.Purge: {Nodes: 2, Reached: 2, Done: 2}, task.Prefetch: {Nodes: 2, Reached: status.Progress.Reached, Failed: 2},
+		}[status.Type]; status.Progress != want {
+			t.Fatalf("a task is %+v", status)
+		}
+	}
+}
+
+func TestAnOriginThatHangsIsLeftToTheRetries(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	var origin slowOrigin
+	s.simulateReady("node", top, hooked{prefetch: origin.prefetch, timeout: time.Second})
+	id := s.submit(prefetch(paths("/slow", 5000)...)) // a timeout at a time, these would take 40 minutes
+	s.await(s.submit(task.Spec{Type: task.Prefetch, Work: task.Work{URLs: []string{"http://other.example/"}}}), task.Complete)
+	if r := resultOn(s.status(id), "node"); r.Result != task.NodeRetrying || r.Errors[0].Len() != 5000 {
+		t.Errorf("the result is %s", r.Result)
+	}
+	_, err := s.shop.Cancel(t.Context(), id)
+	must(t, err)
+	testbed.Eventually(t, "its retry ends", func() bool {
+		before := origin.started.Load()
+		time.Sleep(1200 * time.Millisecond)
+		return origin.started.Load() == before
+	})
+}
+
+func TestARepeatIsAnsweredAfterItsDeadlineToo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	batch := task.Batch{Tasks: []task.Spec{purge("/page")}, IdempotencyKey: "once"}
+	batch.Tasks[0].Deadline = time.Now().Add(2 * time.Second)
+	first, err := s.shop.Submit(t.Context(), batch)
+	must(t, err)
+	s.await(first.Tasks[0].ID, task.Failed)
+	if again, err := s.shop.Submit(t.Context(), batch); err != nil || again.Tasks[0] != first.Tasks[0] {
+		t.Errorf("the repeat gets %+v, %v", again, err)
+	}
+}
+
 // receiver takes callbacks, after it has refused the first.
 type receiver struct {
 	*httptest.Server

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/culprit-go/culprit/cdn/internal/caches"
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
@@ -205,6 +206,59 @@ func TestANodeIsUnreadyUntilItHasCaughtUp(t *testing.T) {
 	close(release)
 	s.await(id, task.Complete)
 	must(t, a.Ready())
+}
+
+func TestAnEdgeIsUnreadyWhileItsParentHoldsItBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	release := make(chan struct{})
+	s.simulateReady("parent", top, hooked{purge: func(ctx context.Context, _ target.Target) error { return hang(ctx, release) }})
+	id := s.submit(purge("/missed"))
+	edge, _ := s.simulate("edge", fleet.Place{Tier: 2}, hooked{})
+	testbed.Eventually(t, "the edge has joined", func() bool { return len(s.stats().Nodes) == 2 })
+	for range 30 {
+		if time.Sleep(10 * time.Millisecond); edge.Ready() == nil {
+			t.Fatal("the edge is ready, and has not purged")
+		}
+	}
+	close(release)
+	s.await(id, task.Complete)
+	must(t, edge.Ready())
+}
+
+func TestNoNodeIsExcusedFromATaskThatHasNotEnded(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, soonOffline...)
+	s.simulateReady("quick", top, hooked{})
+	s.simulateReady("away", top, hooked{})()
+	id := s.submit(purge("/page"))
+	s.awaitThat(id, "lacks one node", func(st task.Status) bool { return st.Status == task.Processed && st.Progress.Done == 1 })
+
+	release := make(chan struct{})
+	slow := hooked{purge: func(ctx context.Context, _ target.Target) error { return hang(ctx, release) }}
+	s.simulate("new", top, slow)
+	s.simulate("away", fleet.Place{Tier: 1, Groups: []string{"regrouped"}}, slow)
+	s.awaitNode("new", "catching_up")
+	s.awaitNode("away", "catching_up")
+	if status := s.status(id); status.Progress.Nodes != 3 || status.Progress.Done != 1 {
+		t.Errorf("the task is %+v", status)
+	}
+	close(release)
+	s.await(id, task.Complete)
+}
+
+func TestNodesStayReadyThroughAnOutageOfTheEngine(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "--offline-after", "5s")
+	n := s.node("node", 1, caches.Builtin, s.originAt)
+	s.engines[0].kill()
+	time.Sleep(5500 * time.Millisecond)
+	during := n.agent.readiness()
+	s.engines[0].start()
+	s.await(s.submit(purge("/page")), task.Complete)
+	if times := strings.Count(n.agent.log(), "caught up"); during != http.StatusOK || times != 1 {
+		t.Errorf("/readyz answered %d, and the node turned ready %d times", during, times)
+	}
 }
 
 func paths(prefix string, n int) (list []string) {

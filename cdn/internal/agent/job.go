@@ -13,6 +13,7 @@ import (
 // job is the work of one entry or retry, and what came of it.
 type job struct {
 	task.Work
+	retry bool
 
 	mu       sync.Mutex
 	problems []task.Problem

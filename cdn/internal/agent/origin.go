@@ -2,7 +2,10 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -23,7 +26,18 @@ type origin struct {
 	places chan struct{}
 	pace   *rate.Limiter
 	users  int
+	// stalls counts the fetches in a row that failed slowly. Until shunned, in Unix nanoseconds, the log does not wait for it.
+	stalls, shunned atomic.Int64
 }
+
+// An origin that hangs would hold the lane's cursor for hours, a timeout at a time. Once it has stalled a round of fetches,
+// its URLs go straight to the retries, until one succeeds or a minute more than a fetch may take has passed.
+const (
+	stall   = 5 * time.Second
+	shunFor = time.Minute
+)
+
+var errShunned = errors.New("its origin has stalled other fetches")
 
 func newOrigins(settings Settings) *origins {
 	return &origins{settings: settings, all: make(chan struct{}, settings.Prefetches), byHost: map[string]*origin{}}
@@ -80,33 +94,49 @@ func (s *session) prefetch(ctx context.Context, j *job, limits *origins) {
 	}
 	var running sync.WaitGroup
 	for host, fetches := range byHost {
-		running.Go(func() {
-			h, done := limits.use(host)
-			defer done()
-			var fetching sync.WaitGroup
-			defer fetching.Wait()
-			for _, f := range fetches {
-				if !acquire(ctx, h.places) {
-					return
-				}
-				fetching.Go(func() {
-					defer func() { <-h.places }()
-					if h.pace.Wait(ctx) == nil && acquire(ctx, limits.all) {
-						s.fetch(ctx, j, f)
-						<-limits.all
-					}
-				})
-			}
-		})
+		running.Go(func() { s.fetchAll(ctx, j, host, fetches, limits) })
 	}
 	running.Wait()
 }
 
-func (s *session) fetch(ctx context.Context, j *job, f fetch) {
+func (s *session) fetchAll(ctx context.Context, j *job, host string, fetches []fetch, limits *origins) {
+	h, done := limits.use(host)
+	defer done()
+	var fetching sync.WaitGroup
+	defer fetching.Wait()
+	shunned := func() bool { return !j.retry && time.Now().UnixNano() < h.shunned.Load() }
+	for _, f := range fetches {
+		if shunned() {
+			j.fail(f.item, errShunned)
+			continue
+		}
+		if !acquire(ctx, h.places) {
+			return
+		}
+		fetching.Go(func() {
+			defer func() { <-h.places }()
+			if shunned() {
+				j.fail(f.item, errShunned)
+			} else if h.pace.Wait(ctx) == nil && acquire(ctx, limits.all) {
+				s.fetch(ctx, j, f, h)
+				<-limits.all
+			}
+		})
+	}
+}
+
+func (s *session) fetch(ctx context.Context, j *job, f fetch, h *origin) {
+	start := time.Now()
 	limited, cancel := context.WithTimeout(ctx, s.settings.PrefetchTimeout)
 	defer cancel()
 	err := s.cache.Prefetch(limited, f.target)
+	if err != nil && ctx.Err() == nil && time.Since(start) >= min(stall, s.settings.PrefetchTimeout) &&
+		h.stalls.Add(1) >= int64(s.settings.ByOrigin) {
+		h.shunned.Store(time.Now().Add(shunFor + s.settings.PrefetchTimeout).UnixNano())
+	}
 	if err == nil {
+		h.stalls.Store(0)
+		h.shunned.Store(0)
 		s.counts.prefetched.Add(1)
 		return
 	}

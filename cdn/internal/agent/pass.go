@@ -96,7 +96,7 @@ func (s *session) nextStep(p pass, st *step) bool {
 	after, upTo := p.span(s.cursors, s.gates)
 	floor := s.view.Floors[task.Purges]
 	// A flush that does not reach the floor would have to be made again.
-	if upTo <= after || upTo < floor || s.unsent > maxUnsent {
+	if upTo <= after || upTo < floor || s.unsent[task.Purges] > maxUnsent {
 		return false
 	}
 	*st = step{Range: fleet.Range{After: after, UpTo: upTo, Stops: s.view.Stops}, view: s.view, gates: s.gates, flush: after < floor}

@@ -40,6 +40,7 @@ const prefetchWorker = "prefetch"
 func (s *session) runPrefetches(ctx context.Context, limits *origins) {
 	p := &prefetcher{session: s, limits: limits}
 	defer p.running.Wait()
+	s.update(func() { p.stops, s.reading[prefetchWorker] = s.view.Stops, s.view.Stops })
 	var backoff relay.Backoff
 	var act func(context.Context) error
 	for s.await(ctx, func() bool { act = p.nextAct(); return act != nil }) {
@@ -61,14 +62,14 @@ func (p *prefetcher) nextAct() func(context.Context) error {
 	last := at + uint64(len(p.window))
 	switch {
 	case p.stops != stops:
-		r := fleet.Range{Lane: task.Prefetches, After: max(at, floor), UpTo: last, Stops: stops}
-		return func(ctx context.Context) error { return p.dropStopped(ctx, r) }
+		r := fleet.Range{Lane: task.Prefetches, After: max(at, floor), UpTo: max(last, p.gates.Prefetch), Stops: stops}
+		return func(ctx context.Context) error { return p.dropStopped(ctx, r, last) }
 	case last < floor && len(p.window) == 0:
 		return func(context.Context) error {
 			p.update(func() { p.cursors.Prefetch, p.queued = floor, nil }) // a cache that is not warm serves nothing wrong
 			return nil
 		}
-	case p.weight >= windowBytes || p.unsent > maxUnsent || last < floor:
+	case p.weight >= windowBytes || p.unsent[task.Prefetches] > maxUnsent || last < floor:
 		return nil
 	case len(p.queued) > 0 && p.mayStart(&p.queued[0]):
 		return p.start
@@ -90,12 +91,11 @@ func (p *prefetcher) mayStart(e *fleet.Entry) bool {
 // start starts the queued entries that may.
 func (p *prefetcher) start(ctx context.Context) error {
 	p.update(func() {
-		for ; len(p.queued) > 0 && p.stops == p.view.Stops && p.weight < windowBytes && p.mayStart(&p.queued[0]); p.queued = p.queued[1:] {
+		for ; len(p.queued) > 0 && p.weight < windowBytes && p.mayStart(&p.queued[0]); p.queued = p.queued[1:] {
 			e := &p.queued[0]
 			own, cancel := context.WithCancel(ctx)
 			st := &started{seq: e.Seq, weight: e.Weight(), cancel: cancel}
 			p.window, p.weight = append(p.window, st), p.weight+st.weight
-			p.reading[prefetchWorker] = p.stops
 			if e.For(p.settings.Node, p.settings.Place) {
 				p.running.Go(func() { p.do(ctx, own, e, st) })
 			} else {
@@ -130,32 +130,32 @@ func (p *prefetcher) end(st *started) {
 	for st.ended = true; len(p.window) > 0 && p.window[0].ended; p.window = p.window[1:] {
 		p.cursors.Prefetch, p.weight = p.window[0].seq, p.weight-p.window[0].weight
 	}
-	if len(p.window) == 0 {
-		delete(p.reading, prefetchWorker)
-	}
 }
 
-// dropStopped reads the window's entries again, and ends those that were cancelled or have run out of time.
-func (p *prefetcher) dropStopped(ctx context.Context, r fleet.Range) error {
+// dropStopped reads the window's entries again, up to last, and ends those that were cancelled or have run out of time. It
+// starts the entries after them at once, so that a stream of cancels cannot keep it from ever doing so.
+func (p *prefetcher) dropStopped(ctx context.Context, r fleet.Range, last uint64) error {
 	stopped := map[uint64]bool{}
-	for r.After < r.UpTo {
+	var next []fleet.Entry
+	for r.After < r.UpTo && r.After <= last {
 		page, err := p.tail.Read(ctx, r)
 		if err != nil {
 			return err
 		}
 		for _, e := range page {
-			stopped[e.Seq], r.After = e.Stopped, e.Seq
+			if stopped[e.Seq], r.After = e.Stopped, e.Seq; e.Seq > last {
+				next = append(next, e)
+			}
 		}
 	}
+	p.queued, p.stops = next, r.Stops
 	p.update(func() {
 		for _, st := range p.window {
 			if stopped[st.seq] {
 				st.cancel()
 			}
 		}
-		if p.stops, p.queued = r.Stops, nil; len(p.window) > 0 {
-			p.reading[prefetchWorker] = p.stops
-		}
+		p.reading[prefetchWorker] = p.stops
 	})
-	return nil
+	return p.start(ctx)
 }

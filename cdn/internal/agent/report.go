@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,11 +28,12 @@ func (s *session) report(ctx context.Context) error {
 		r, pause := s.nextReport()
 		if len(r.Failures) > 0 {
 			lastFailure = time.Now()
-		} else if time.Since(lastAsked) < min(pause, retryPoll)/2 {
-			r.Idle = [task.Lanes]bool{} // asking costs the engine a query
 		}
-		if slices.Contains(r.Idle[:], true) {
+		// Asking costs the engine a query.
+		if r.Ask = r.Ask && time.Since(lastAsked) >= min(pause, retryPoll)/2; r.Ask {
 			lastAsked = time.Now()
+		} else {
+			r.Retrying = nil
 		}
 		orders, err := s.source.Report(ctx, fleet.Reports{Nodes: []fleet.Report{r}})
 		switch {
@@ -76,18 +78,39 @@ func (s *session) nextReport() (fleet.Report, time.Duration) {
 			Version: version.String(), Health: now.health,
 		},
 		Hello: s.heard.IsZero() || s.hold == fleet.Removed, Log: s.order.Log, Base: s.order.Cursors,
-		Cursors: now.cursors, Failures: slices.Clone(s.failures), Stops: now.stops,
+		Cursors: now.cursors, Stops: now.stops, Ask: s.inService(), Retrying: slices.Collect(maps.Keys(s.retrying)),
+	}
+	if !r.Hello {
+		s.addFailures(&r)
 	}
 	if now.health == fleet.Down {
 		r.Problem = brief(s.cacheErr)
-	}
-	for lane := range r.Idle {
-		r.Idle[lane] = s.inService() && len(s.retries[lane]) == 0
 	}
 	if s.view == nil {
 		return r, retryPoll
 	}
 	return r, s.view.Heartbeat()
+}
+
+// addFailures adds as many failures as a report takes, those of purges first, and holds back the cursors that have passed
+// the others. So a flood of failed prefetches does not delay the progress of purges.
+func (s *session) addFailures(r *fleet.Report) {
+	weight := 0
+	for lane, queue := range s.failures {
+		for _, f := range queue {
+			if len(r.Failures) < fleet.MaxFailures && weight < fleet.PageWeight {
+				r.Failures, weight = append(r.Failures, f.Failure), weight+f.Weight()
+				continue
+			}
+			if task.Lane(lane) == task.Purges {
+				r.Cursors.First, r.Cursors.Repeat, r.Cursors.Final = f.before.First, f.before.Repeat, f.before.Final
+			} else {
+				r.Cursors.Prefetch = f.before.Prefetch
+			}
+			s.announce()
+			break
+		}
+	}
 }
 
 // brief cuts an error to what a report may carry.
@@ -99,19 +122,26 @@ func (s *session) obey(r fleet.Report, order fleet.Order) {
 		s.cursors = order.Cursors
 	}
 	for _, f := range r.Failures {
-		s.unsent -= f.Weight()
+		s.failures[f.Lane][0] = unsent{}
+		s.failures[f.Lane], s.unsent[f.Lane] = s.failures[f.Lane][1:], s.unsent[f.Lane]-f.Weight()
+		if f.Generation != 0 {
+			delete(s.retrying, f.Task)
+		}
 	}
-	s.failures = slices.Delete(s.failures, 0, len(r.Failures))
 	if order.Hold != s.hold {
 		s.log.Info("an operator changed this node", "hold", order.Hold)
 	}
-	// After so long a silence the others have gone on without this node.
-	if r.Hello || s.view != nil && time.Since(s.heard) > s.view.OfflineAfter() {
+	if order.WasAway || !s.inService() {
 		s.ready, s.behindTo = false, order.Head
 	}
 	for _, retry := range order.Retries {
-		if retry.Lane < task.Lanes && r.Idle[retry.Lane] {
-			s.retries[retry.Lane] = append(s.retries[retry.Lane], retry)
+		if retry.Lane < task.Lanes && s.retrying[retry.Task] == nil && len(s.retrying) < fleet.MaxRetrying {
+			s.retries, s.retrying[retry.Task] = append(s.retries, retry), func() {}
+		}
+	}
+	for _, num := range order.Drop {
+		if cancel := s.retrying[num]; cancel != nil {
+			cancel()
 		}
 	}
 	s.order, s.hold, s.heard = order, order.Hold, time.Now()

@@ -8,32 +8,39 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
-// runRetries does the retries of a lane that the engine hands out, apart from the log, which has gone on.
-func (s *session) runRetries(ctx context.Context, lane task.Lane, limits *origins) {
+// runRetries does the retries that the engine hands out, apart from the logs, which have gone on, and from each other.
+func (s *session) runRetries(ctx context.Context, limits *origins) {
 	purger := newPurger(s)
 	defer purger.wait()
-	var retries []fleet.Retry
-	for s.await(ctx, func() bool { retries = s.retries[lane]; return len(retries) > 0 }) {
-		jobs := make([]*job, len(retries))
-		for i, r := range retries {
-			jobs[i] = &job{Work: r.Work}
-		}
-		if lane == task.Purges {
-			purger.run(ctx, jobs, 2*s.settings.PurgeTimeout) // each gets all its time
-		} else {
-			var running sync.WaitGroup
-			for _, j := range jobs {
-				running.Go(func() { s.prefetch(ctx, j, limits) })
-			}
-			running.Wait()
-		}
+	var running sync.WaitGroup
+	defer running.Wait()
+	for s.await(ctx, func() bool { return len(s.retries) > 0 }) {
 		s.update(func() {
-			if s.retries[lane] = nil; ctx.Err() != nil {
-				return // they are still due, and will be handed out again
+			for _, r := range s.retries {
+				own, cancel := context.WithCancel(ctx)
+				s.retrying[r.Task] = cancel
+				running.Go(func() {
+					defer cancel()
+					s.retry(own, r, purger, limits)
+				})
 			}
-			for i, r := range retries {
-				s.fail(fleet.Failure{Task: r.Task, Lane: lane, Problems: jobs[i].problems, Generation: r.Generation})
-			}
+			s.retries = nil
 		})
 	}
+}
+
+func (s *session) retry(ctx context.Context, r fleet.Retry, purger *purger, limits *origins) {
+	j := &job{Work: r.Work, retry: true}
+	if r.Lane == task.Purges {
+		purger.run(ctx, []*job{j}, 2*s.settings.PurgeTimeout) // each gets all its time
+	} else {
+		s.prefetch(ctx, j, limits)
+	}
+	s.update(func() {
+		if ctx.Err() != nil {
+			delete(s.retrying, r.Task) // if it is still due, it will be handed out again
+		} else {
+			s.fail(fleet.Failure{Task: r.Task, Lane: r.Lane, Problems: j.problems, Generation: r.Generation})
+		}
+	})
 }

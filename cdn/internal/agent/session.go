@@ -29,20 +29,21 @@ type session struct {
 	order fleet.Order
 	hold  fleet.Hold
 	heard time.Time
-	// retries are those of a lane that were handed out and have no outcome yet.
-	retries [task.Lanes][]fleet.Retry
+	// retries were handed out and have yet to be started. retrying has their tasks until upstream has their outcomes.
+	retries  []fleet.Retry
+	retrying map[uint64]context.CancelFunc
 
-	// For upstream. The cursors have passed the failures, so the two are reported together.
+	// For upstream. unsent is the weight of each lane's failures.
 	cursors  fleet.Cursors
-	failures []fleet.Failure
-	unsent   int
+	failures [task.Lanes][]unsent
+	unsent   [task.Lanes]int
 	// reading has, for each worker with entries in hand, the count of stops as of which it read them.
 	reading map[string]uint64
 
 	// cacheErr is nil while the cache has passed its check and answers. endShift stops the workers.
 	cacheErr error
 	endShift context.CancelFunc
-	// ready is set once First reaches a gate of a view whose head is at least behindTo.
+	// ready is set once First has reached a gate, and behindTo, the head when the node came back.
 	ready    bool
 	behindTo uint64
 }
@@ -55,7 +56,7 @@ const tailBytes = 16 << 20
 func newSession(a *Agent) *session {
 	s := &session{
 		Agent: a, id: rand.Text(), tail: relay.NewTail(a.source.Read, tailBytes, a.log, ""), news: make(chan struct{}, 1),
-		reading: map[string]uint64{}, cacheErr: errUnchecked, endShift: func() {},
+		reading: map[string]uint64{}, retrying: map[uint64]context.CancelFunc{}, cacheErr: errUnchecked, endShift: func() {},
 	}
 	s.changed.L = &s.mu
 	return s
@@ -136,7 +137,7 @@ func (s *session) inService() bool {
 
 // caughtUpWith notes that First has reached the gate of a view.
 func (s *session) caughtUpWith(view *fleet.View) {
-	if !s.ready && s.inService() && view.Heads[task.Purges] >= s.behindTo && view.Tiers >= s.settings.Tier {
+	if !s.ready && s.inService() && s.cursors.First >= s.behindTo && view.Tiers >= s.settings.Tier {
 		s.ready = true
 		s.log.Info("caught up, and ready", "cursor", s.cursors.First)
 	}
@@ -171,19 +172,24 @@ func (s *session) shift(ctx context.Context) bool {
 		running.Go(func() { s.runPass(work, p) })
 	}
 	running.Go(func() { s.runPrefetches(work, limits) })
-	for lane := range task.Lanes {
-		running.Go(func() { s.runRetries(work, lane, limits) })
-	}
+	running.Go(func() { s.runRetries(work, limits) })
 	running.Wait()
 	s.update(func() { clear(s.reading) })
 	return ctx.Err() == nil
 }
 
-// The workers pause while this many bytes of failures have not reached upstream.
+// A lane's workers pause while this weight of its failures has not reached upstream.
 const maxUnsent = 4 << 20
 
-// fail queues a failure, or a retry's outcome, for the next report. The lock is held.
+// unsent is a failure, and the cursors from before it. No later ones may be reported until it has been.
+type unsent struct {
+	fleet.Failure
+	before fleet.Cursors
+}
+
+// fail queues a failure, or a retry's outcome, before a cursor passes it. The lock is held.
 func (s *session) fail(f fleet.Failure) {
-	s.failures, s.unsent = append(s.failures, f), s.unsent+f.Weight()
+	s.failures[f.Lane] = append(s.failures[f.Lane], unsent{f, s.cursors})
+	s.unsent[f.Lane] += f.Weight()
 	s.announce()
 }

@@ -25,10 +25,13 @@ const (
 	Builtin       = "builtin"
 )
 
+// DefaultAddress is the agent's listener in the sample configurations.
+const DefaultAddress = "127.0.0.1:6091"
+
 // Config is the agent's [cache] table. The defaults fit the sample configurations.
 type Config struct {
 	Kind string `toml:"kind"`
-	// Address is the cache's listener for the agent. The default is 127.0.0.1:6091.
+	// Address is the cache's listener for the agent. The default is DefaultAddress.
 	Address string `toml:"address"`
 	// Encodings are the Accept-Encoding values that a prefetch asks for. The default is gzip and identity.
 	Encodings []string `toml:"encodings"`
@@ -94,7 +97,7 @@ func Open(c Config) (Cache, error) {
 }
 
 func (c Config) withDefaults() Config {
-	c.Address = cmp.Or(c.Address, "127.0.0.1:6091")
+	c.Address = cmp.Or(c.Address, DefaultAddress)
 	c.Timeout = cmp.Or(c.Timeout, Duration(time.Minute))
 	c.ReplayWindow = cmp.Or(c.ReplayWindow, Duration(10*time.Minute))
 	c.MaxRules = cmp.Or(c.MaxRules, 100)

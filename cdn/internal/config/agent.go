@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -28,6 +29,7 @@ func (c *Agent) Flags(f *pflag.FlagSet) {
 	f.StringSliceVar(&c.Groups, "groups", nil, "`names` by which a task's scope can select the node")
 	f.IntVar(&c.Tier, "tier", 1, "1 if the cache fetches from origins, 2 if from tier 1, and so on")
 	f.StringSliceVar(&c.ParentRegions, "parent-regions", nil, "`regions` of the caches that it fetches from (default: all)")
+	f.StringVar(&c.Instance, "instance", "", "`text` that changes only if another cache takes the name (default: host name and cache address)")
 	f.StringVar(&c.Cache.Kind, "cache-kind", "", "varnish, nginx or trafficserver")
 	f.StringVar(&c.Cache.Address, "cache-address", "", "`address` of the cache's listener for the agent (default: as in the samples)")
 	f.StringVar(&c.Cache.Dir, "cache-dir", "", "nginx's cache `directory`")
@@ -56,10 +58,8 @@ func (c *Agent) take(t tables) error {
 
 func (c *Agent) finish() error {
 	c.Name = cmp.Or(c.Name, Host())
-	c.Node, c.Kind, c.Instance = c.Name, c.Cache.Kind, Host()+"/"+c.Cache.Kind
-	if c.Cache.Address != "" {
-		c.Instance += "/" + c.Cache.Address
-	}
+	c.Node, c.Kind = c.Name, c.Cache.Kind
+	c.Instance = fmt.Sprintf("%.200s", cmp.Or(c.Instance, Host()+"/"+cmp.Or(c.Cache.Address, caches.DefaultAddress)))
 	return errors.Join(
 		c.Common.finish(), c.Upstream.finish(), c.Place.Validate(c.Node), c.Cache.Validate(),
 		atLeast("unready_after", c.UnreadyAfter, 0),

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -81,19 +83,22 @@ func (c *callbacks) round(ctx context.Context, fence store.Fence) (more bool, _ 
 		return false, err
 	}
 	nodes := c.follower.latest.Load()
-	tasks, err := c.parts.Store.Tasks(ctx, store.TasksOf(timers)...)
+	tasks, err := c.parts.Store.Briefs(ctx, store.TasksOf(timers))
 	if err != nil {
 		return false, err
 	}
+	if err := c.settle(ctx, nodes, slices.Collect(maps.Values(tasks))); err != nil {
+		return false, err
+	}
 	var deliveries []delivery
-	now := time.Now()
+	now, put := time.Now(), 0
 	for i := range timers {
 		timer, t := &timers[i], tasks[timers[i].Task]
 		if t == nil {
 			timer.Due = time.Time{}
 			continue
 		}
-		s := c.summary(nodes, t)
+		s := c.status(nodes, t, false)
 		switch {
 		case !s.Status.Ended() && (s.Status != task.Processed || timer.Sent == task.Processed):
 			timer.Due = nextLook(t, now)
@@ -101,7 +106,8 @@ func (c *callbacks) round(ctx context.Context, fence store.Fence) (more bool, _ 
 			timer.Due = now.Add(2 * callbackTimeout)
 			deliveries = append(deliveries, delivery{*timer, s, t})
 		default:
-			timer.Due = now.Add(timerEvery)
+			timer.Due = nextLook(t, now)
+			put++
 		}
 	}
 	err = c.parts.Store.SetTimers(ctx, fence, timers)
@@ -112,7 +118,8 @@ func (c *callbacks) round(ctx context.Context, fence store.Fence) (more bool, _ 
 			c.running.Go(func() { c.deliver(ctx, d) })
 		}
 	}
-	return len(timers) == timersAtOnce, err
+	// Putting off the callbacks of a server that hangs is no reason to hurry.
+	return len(timers) == timersAtOnce && put < timersAtOnce/2, err
 }
 
 // nextLook spaces the looks at a task as it ages, so that one which waits a day for a node costs little.

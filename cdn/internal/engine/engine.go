@@ -59,6 +59,9 @@ type Engine struct {
 
 	intake  *group.Queue[*store.Batch]
 	reports *group.Queue[*reported]
+	endings *group.Queue[[]*store.End]
+	// reads has a place for each client's query in progress.
+	reads   chan struct{}
 	tracing *rate.Limiter
 	usage   usage
 	proxies proxies
@@ -81,7 +84,7 @@ const pace = 5 * time.Millisecond
 func Start(parts Parts, settings Settings) (*Engine, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	e := &Engine{
-		parts: parts, settings: settings, started: time.Now().UTC(), stop: stop,
+		parts: parts, settings: settings, started: time.Now().UTC(), stop: stop, reads: make(chan struct{}, readsAtOnce),
 		Tail:    relay.NewTail(parts.Store.Read, relay.TailBytes, parts.Log, "dispatched"),
 		tracing: rate.NewLimiter(rate.Limit(settings.TraceRate), int(2*settings.TraceRate)),
 	}
@@ -92,6 +95,7 @@ func Start(parts Parts, settings Settings) (*Engine, error) {
 	}
 	e.intake = group.Start(group.Limits{Commit: 8 << 20, Queue: settings.QueueBytes, Wait: longestWait, Pace: pace}, e.commitTasks)
 	e.reports = group.Start(group.Limits{Commit: 2 << 20, Queue: 64 << 20, Wait: longestWait}, e.commitReports)
+	e.endings = group.Start(group.Limits{Commit: 1000, Queue: 100_000, Wait: longestWait}, e.commitEndings)
 	e.running.Go(func() { e.follow(ctx) })
 	e.running.Go(func() { every(ctx, min(time.Second, settings.OfflineAfter/5), func() { e.beat(ctx, false) }) })
 	holder := parts.Name + "/" + rand.Text()[:8]
@@ -135,6 +139,7 @@ func (e *Engine) Close() {
 	e.reports.Close()
 	e.stop()
 	e.running.Wait()
+	e.endings.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if fence := store.Fence(e.fence.Load()); fence != 0 {

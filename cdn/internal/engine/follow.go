@@ -170,12 +170,3 @@ func (f *follower) merge(sorted, changed []*store.Node) []*store.Node {
 	}
 	return sorted
 }
-
-// judge makes a store.Judge of a test on a task's state.
-func (e *Engine) judge(stop func(task.State) bool) store.Judge {
-	since := e.follower.latest.Load().SeenSince
-	return func(t *store.Task, nodes []*store.Node) bool {
-		slices.SortFunc(nodes, progress.Compare)
-		return stop(progress.Fleet{Nodes: nodes, SeenSince: since}.Status(t, false).Status)
-	}
-}

@@ -38,28 +38,29 @@ const (
 // Submit stores a batch, and returns once it is on disk.
 func (e *Engine) Submit(s *Submission) (task.Accepted, error) {
 	now := time.Now()
+	batch := &store.Batch{Owner: s.Key.ID, Trace: s.Trace, Accepted: now}
+	if s.Batch.IdempotencyKey != "" {
+		batch.Token, batch.Digest = digest([]byte(s.Key.ID+"\n"+s.Batch.IdempotencyKey)), digest(s.Body)
+	}
 	items, refusal := s.Batch.Normalize(s.Key, now)
 	if refusal == nil {
 		refusal = e.checkScopes(s.Batch.Tasks)
 	}
-	if refusal == nil {
-		refusal = e.take(s.Key, items)
-	}
 	if refusal != nil {
+		return e.recall(s, batch, refusal)
+	}
+	if refusal := e.take(s.Key, items); refusal != nil {
 		return task.Accepted{}, refusal
 	}
-	batch, traced, err := e.persist(s, now)
+	traced := e.tracing.AllowN(now, min(len(s.Batch.Tasks), tracedInBatch))
+	err := e.persist(batch, s.Batch.Tasks, traced)
 	if err != nil || batch.Repeat {
 		e.parts.Coord.Refund(s.Key.ID, limitOf(s.Key), items)
 	}
 	if err != nil {
 		return task.Accepted{}, err
 	}
-
-	accepted := task.Accepted{Tasks: make([]task.Ref, len(s.Batch.Tasks)), TraceID: batch.Trace}
-	for i := range accepted.Tasks {
-		accepted.Tasks[i].ID = e.parts.Store.ID(batch.First+uint64(i), batch.Accepted)
-	}
+	accepted := e.receipt(batch, len(s.Batch.Tasks))
 	if batch.Repeat {
 		return accepted, nil
 	}
@@ -71,6 +72,22 @@ func (e *Engine) Submit(s *Submission) (task.Accepted, error) {
 			slog.String("task", accepted.Tasks[0].ID), slog.Int("tasks", len(accepted.Tasks)), slog.Int("items", items))
 	}
 	return accepted, nil
+}
+
+func (e *Engine) receipt(batch *store.Batch, tasks int) task.Accepted {
+	accepted := task.Accepted{Tasks: make([]task.Ref, tasks), TraceID: batch.Trace}
+	for i := range accepted.Tasks {
+		accepted.Tasks[i].ID = e.parts.Store.ID(batch.First+uint64(i), batch.Accepted)
+	}
+	return accepted
+}
+
+// recall answers a batch that is not valid now. It may have been when it was first sent, as before its deadline.
+func (e *Engine) recall(s *Submission, batch *store.Batch, refusal *task.Refusal) (task.Accepted, error) {
+	if ctx := context.Background(); batch.Token != "" && e.reading(ctx, func() error { return e.parts.Store.Recall(ctx, batch) }) == nil && batch.Repeat {
+		return e.receipt(batch, len(s.Batch.Tasks)), nil
+	}
+	return task.Accepted{}, refusal
 }
 
 func limitOf(key *keys.Key) coord.Limit { return coord.Limit{Rate: key.RateLimit, Burst: key.Burst} }
@@ -113,28 +130,23 @@ func (e *Engine) checkScopes(specs []task.Spec) *task.Refusal {
 	return nil
 }
 
-func (e *Engine) persist(s *Submission, now time.Time) (_ *store.Batch, traced bool, _ error) {
-	batch := &store.Batch{Owner: s.Key.ID, Trace: s.Trace, Accepted: now}
-	if s.Batch.IdempotencyKey != "" {
-		batch.Token, batch.Digest = digest([]byte(s.Key.ID+"\n"+s.Batch.IdempotencyKey)), digest(s.Body)
-	}
-	traced = e.tracing.AllowN(now, min(len(s.Batch.Tasks), tracedInBatch))
-	for i := range s.Batch.Tasks {
-		if err := batch.Add(&s.Batch.Tasks[i], traced && i < tracedInBatch); err != nil {
-			return nil, false, task.Refuse(http.StatusRequestEntityTooLarge, task.Index("tasks", i), err.Error())
+func (e *Engine) persist(batch *store.Batch, specs []task.Spec, traced bool) error {
+	for i := range specs {
+		if err := batch.Add(&specs[i], traced && i < tracedInBatch); err != nil {
+			return task.Refuse(http.StatusRequestEntityTooLarge, task.Index("tasks", i), err.Error())
 		}
 	}
 	// The wait is bounded, and a client that leaves does not take its batch back, so its context has no say.
 	switch err := e.intake.Do(context.Background(), batch, batch.Weight()+requestWeight); {
 	case errors.Is(err, group.ErrFull):
 		e.parts.Alerts.Raise("overload", "tasks arrive faster than the database takes them, and are refused with 503")
-		return nil, false, web.Unavailable("overloaded: nothing was stored; try again")
+		return web.Unavailable("overloaded: nothing was stored; try again")
 	case err != nil:
-		return nil, false, err
+		return err
 	case batch.Err != nil:
-		return nil, false, task.Refuse(http.StatusConflict, "idempotency_key", batch.Err.Error())
+		return task.Refuse(http.StatusConflict, "idempotency_key", batch.Err.Error())
 	}
-	return batch, traced, nil
+	return nil
 }
 
 func digest(b []byte) string {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,13 +82,25 @@ func (e *Engine) expire(ctx context.Context, fence store.Fence) (bool, error) {
 	if err != nil || len(due) == 0 {
 		return false, err
 	}
-	expired, err := e.parts.Store.Expire(ctx, fence, due, e.judge(func(s task.State) bool { return !s.Ended() }))
+	nodes := e.follower.latest.Load()
+	tasks, err := e.parts.Store.Briefs(ctx, store.TasksOf(due))
 	if err != nil {
 		return false, err
 	}
+	var ends []*store.End
+	for _, t := range tasks {
+		if t.Ending == store.Open {
+			ends = append(ends, &store.End{Task: t, As: cmp.Or(endings[nodes.Status(t, false).Status], store.Expired)})
+		}
+	}
+	if err := e.parts.Store.Expire(ctx, fence, due, ends); err != nil {
+		return false, err
+	}
 	e.changed()
-	for _, t := range expired {
-		e.parts.Alerts.Raise("deadline", fmt.Sprintf("task %s of key %s missed its deadline", e.parts.Store.ID(t.Num, t.AcceptedAt()), t.Owner))
+	for _, end := range ends {
+		if t := end.Task; t.Ending == store.Expired {
+			e.parts.Alerts.Raise("deadline", fmt.Sprintf("task %s of key %s missed its deadline", e.id(t), t.Owner))
+		}
 	}
 	return len(due) == timersAtOnce, nil
 }
@@ -124,5 +137,5 @@ func (e *Engine) watchNodes() duty {
 
 // nearsTheFloor reports whether a node that is away has a purge to do which is half way to being trimmed.
 func (e *Engine) nearsTheFloor(s *snapshot, n *store.Node) bool {
-	return s.Away(n) && n.Cursors.Final < s.Heads[task.Purges] && time.Since(n.Worked) > e.settings.Retention/2
+	return s.Away(n) && n.Cursors.Final < s.Heads[task.Purges] && time.Since(n.Served) > e.settings.Retention/2
 }

@@ -40,7 +40,7 @@ func (e *Engine) commitReports(batch []*reported) error {
 		}
 	}
 	ctx := context.Background()
-	orders, err := e.parts.Store.Report(ctx, all, e.settings.Attempts)
+	orders, err := e.parts.Store.Report(ctx, all, store.Policy{Attempts: e.settings.Attempts, SeenSince: e.follower.latest.Load().SeenSince})
 	if err != nil {
 		return e.failed(ctx, err)
 	}

@@ -5,49 +5,69 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/culprit-go/culprit/cdn/internal/keys"
 	"github.com/culprit-go/culprit/cdn/internal/store"
 	"github.com/culprit-go/culprit/cdn/internal/task"
+	"github.com/culprit-go/culprit/cdn/internal/web"
 )
 
 // Another key's task gets the same answer as none, so that an id tells nothing.
 var errNoTask = task.Refuse(http.StatusNotFound, "", "this key has no such task, or it is past the log's retention")
 
-// status returns a task's whole status. nodes must have been taken before the task was read.
+// Clients' queries take only this many of the store's connections, so that they cannot delay a purge.
+const readsAtOnce = 3
+
+// reading runs a client's query when it has its turn.
+func (e *Engine) reading(ctx context.Context, query func() error) error {
+	select {
+	case e.reads <- struct{}{}:
+		defer func() { <-e.reads }()
+		return e.failed(ctx, query())
+	case <-time.After(longestWait):
+		return web.Unavailable("overloaded: too many queries at once")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (e *Engine) id(t *store.Task) string { return e.parts.Store.ID(t.Num, t.AcceptedAt()) }
+
+// status returns a task's status. nodes must have been taken before the task was read, and the task settled.
 func (e *Engine) status(nodes *snapshot, t *store.Task, withNodes bool) task.Status {
 	s := nodes.Status(t, withNodes)
-	s.ID = e.parts.Store.ID(t.Num, t.AcceptedAt())
+	s.ID = e.id(t)
 	return s
 }
 
-// summary is a status without its items or its nodes.
-func (e *Engine) summary(nodes *snapshot, t *store.Task) task.Status {
-	s := e.status(nodes, t, false)
-	s.Work = task.Work{}
-	return s
+// find returns one of a key's tasks, settled.
+func (e *Engine) find(ctx context.Context, key *keys.Key, id string) (nodes *snapshot, t *store.Task, err error) {
+	num, ok := e.parts.Store.Num(id)
+	if !ok {
+		return nil, nil, errNoTask
+	}
+	err = e.reading(ctx, func() (err error) {
+		nodes = e.follower.latest.Load()
+		t, err = e.parts.Store.Task(ctx, num)
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	if t == nil || t.Owner != key.ID && key.Role != keys.Admin || !strings.EqualFold(e.id(t), id) {
+		return nil, nil, errNoTask
+	}
+	return nodes, t, e.settle(ctx, nodes, []*store.Task{t})
 }
 
 // Task returns the status of one of a key's tasks.
 func (e *Engine) Task(ctx context.Context, key *keys.Key, id string, withNodes bool) (task.Status, error) {
-	num, ok := e.parts.Store.Num(id)
-	if !ok {
-		return task.Status{}, errNoTask
-	}
-	nodes := e.follower.latest.Load()
-	tasks, err := e.parts.Store.Tasks(ctx, num)
+	nodes, t, err := e.find(ctx, key, id)
 	if err != nil {
-		return task.Status{}, e.failed(ctx, err)
+		return task.Status{}, err
 	}
-	t := tasks[num]
-	if t == nil || t.Owner != key.ID && key.Role != keys.Admin {
-		return task.Status{}, errNoTask
-	}
-	s := e.status(nodes, t, withNodes)
-	if !strings.EqualFold(s.ID, id) {
-		return task.Status{}, errNoTask
-	}
-	return s, nil
+	return e.status(nodes, t, withNodes), nil
 }
 
 // Filter selects tasks for a list. Empty fields select all.
@@ -73,62 +93,77 @@ func (e *Engine) List(ctx context.Context, f Filter) (task.List, error) {
 	if !ok && f.Before != "" {
 		return list, task.Refuse(http.StatusBadRequest, "before", "it is not a task's id")
 	}
-	size := f.Limit
-	if f.Status != "" || f.Type != "" {
-		size = listPage
-	}
 	nodes := e.follower.latest.Load()
-	for range listScan / listPage {
-		tasks, more, err := e.parts.Store.List(ctx, f.Owner, before, size)
-		if err != nil {
-			return list, e.failed(ctx, err)
-		}
-		for _, t := range tasks {
-			if len(list.Tasks) == f.Limit {
-				return list, nil
-			}
-			s := e.summary(nodes, t)
-			if (f.Status == "" || s.Status == f.Status) && (f.Type == "" || s.Type == f.Type) {
-				list.Tasks = append(list.Tasks, s)
-			}
-			before, list.Next = t.Num, s.ID
-		}
-		if !more {
-			list.Next = ""
-		}
-		if !more || len(list.Tasks) == f.Limit {
-			break
-		}
+	var found []*store.Task
+	err := e.reading(ctx, func() (err error) {
+		found, list.Next, err = e.scan(ctx, nodes, f, before)
+		return err
+	})
+	if err == nil {
+		err = e.settle(ctx, nodes, found)
+	}
+	if err != nil {
+		return list, err
+	}
+	for _, t := range found {
+		list.Tasks = append(list.Tasks, e.status(nodes, t, false))
 	}
 	return list, nil
 }
 
+// scan returns the tasks that pass a filter, and the id of the last one that it looked at if there are older ones.
+func (e *Engine) scan(ctx context.Context, nodes *snapshot, f Filter, before uint64) (found []*store.Task, next string, _ error) {
+	size := f.Limit
+	if f.Status != "" || f.Type != "" {
+		size = listPage
+	}
+	for range listScan / listPage {
+		tasks, more, err := e.parts.Store.List(ctx, f.Owner, before, size)
+		if err != nil {
+			return nil, "", err
+		}
+		for _, t := range tasks {
+			if len(found) == f.Limit {
+				return found, next, nil
+			}
+			if (f.Type == "" || t.Lane.Type() == f.Type) && (f.Status == "" || nodes.Status(t, false).Status == f.Status) {
+				found = append(found, t)
+			}
+			before, next = t.Num, e.id(t)
+		}
+		if !more {
+			return found, "", nil
+		}
+		if len(found) == f.Limit {
+			break
+		}
+	}
+	return found, next, nil
+}
+
 // Cancel stops one of a key's tasks. Cancelling it again changes nothing.
 func (e *Engine) Cancel(ctx context.Context, key *keys.Key, id string) (task.Status, error) {
-	s, err := e.Task(ctx, key, id, true)
+	nodes, t, err := e.find(ctx, key, id)
 	if err != nil {
-		return s, err
+		return task.Status{}, err
 	}
-	state := s.Status
-	if !state.Ended() && state != task.Cancelling {
+	if t.Ending == store.Open {
 		// A cancel makes every node read its entries again, so it counts against the limit.
 		if key.Role == keys.Client {
 			if refusal := e.take(key, 1); refusal != nil {
-				return s, refusal
+				return task.Status{}, refusal
 			}
 		}
-		num, _ := e.parts.Store.Num(id)
-		err := e.parts.Store.Cancel(ctx, num, e.judge(func(now task.State) bool {
-			state = now
-			return !now.Ended()
-		}))
-		if err != nil {
-			return s, e.failed(ctx, err)
+		if err := e.endings.Do(ctx, []*store.End{{Task: t, As: store.Cancelling}}, 1); err != nil {
+			return task.Status{}, err
 		}
-		e.changed()
+		if err := e.settle(ctx, nodes, []*store.Task{t}); err != nil {
+			return task.Status{}, err
+		}
 	}
-	if state == task.Complete || state == task.Failed {
-		return s, task.Refuse(http.StatusConflict, "", fmt.Sprintf("the task has ended as %s", state))
+	s := e.status(nodes, t, true)
+	if s.Status != task.Cancelling && s.Status != task.Cancelled {
+		return s, task.Refuse(http.StatusConflict, "", fmt.Sprintf("the task has ended as %s", s.Status))
 	}
-	return e.Task(ctx, key, id, true)
+	return s, nil
 }

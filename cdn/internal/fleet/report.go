@@ -65,9 +65,18 @@ type Report struct {
 	Failures []Failure `json:"failures,omitempty"`
 	// Stops is the count of stopped entries that the node has acted on.
 	Stops uint64 `json:"stops"`
-	// Idle asks, by lane, for retries that are due.
-	Idle [task.Lanes]bool `json:"idle"`
+	// Ask asks for the retries that are due, other than those of the tasks in Retrying.
+	Ask      bool     `json:"ask,omitzero"`
+	Retrying []uint64 `json:"retrying,omitempty"`
+	// Pinned says that the sender's key is confined to regions, so it may not take over a node of another.
+	Pinned bool `json:"pinned,omitzero"`
 }
+
+// Limits of a report. Failures cost the store a hundred times what a heartbeat does, so more wait for the next one.
+const (
+	MaxFailures = 128
+	MaxRetrying = 256
+)
 
 // Failure is what a node could not do of a task.
 type Failure struct {
@@ -105,9 +114,13 @@ type Order struct {
 	Log     string  `json:"log"`
 	Hold    Hold    `json:"hold,omitempty"`
 	Cursors Cursors `json:"cursors"`
-	// Head is the last purge. A view that has less is too old to say that the node has caught up.
+	// Head is the last purge. A node that was away has not caught up before it has passed that.
 	Head    uint64  `json:"head"`
 	Retries []Retry `json:"retries,omitempty"`
+	// Drop has the tasks of Retrying that need no retry any more.
+	Drop []uint64 `json:"drop,omitempty"`
+	// WasAway says that the node was taken for offline, so the others have gone on without it.
+	WasAway bool `json:"was_away,omitzero"`
 }
 
 // Limits of a node's description.
@@ -138,16 +151,24 @@ func (r *Report) Validate() error {
 	if err := r.Place.Validate(r.Node); err != nil {
 		return err
 	}
-	if r.Session == "" || len(r.Instance)+len(r.Session)+len(r.Cache)+len(r.Version)+len(r.Via)+len(r.Problem) > maxWords {
-		return errors.New("the report has no session, or its description is too long")
+	words := len(r.Instance) + len(r.Session) + len(r.Cache) + len(r.Version) + len(r.Via) + len(r.Health) + len(r.Problem)
+	if r.Session == "" || words > maxWords || len(r.Failures) > MaxFailures || len(r.Retrying) > MaxRetrying {
+		return errors.New("the report has no session, or is too long")
 	}
 	for _, f := range r.Failures {
-		if f.Lane >= task.Lanes || f.Task == 0 || f.Task > 1<<62 {
-			return errors.New("the report has a failure of no task")
+		odd := func(p task.Problem) bool { return len(p.Code)+len(p.Message) > maxWords || p.Len() > task.MaxItems }
+		if f.Lane >= task.Lanes || f.Task > MaxNumber || len(f.Problems) > 3 || slices.ContainsFunc(f.Problems, odd) || f.Weight() > 5<<20 {
+			return errors.New("the report has a failure that no task can have")
 		}
+	}
+	if len(r.Retrying) > 0 && slices.Max(r.Retrying) > MaxNumber {
+		return errors.New("the report retries a task that cannot exist")
 	}
 	return nil
 }
+
+// MaxNumber bounds the number of a task or an entry, within what the databases can compare.
+const MaxNumber = 1 << 62
 
 // Weight is about the bytes that the reports take.
 func (r Reports) Weight() int {
@@ -161,9 +182,9 @@ func (r Reports) Weight() int {
 	return weight
 }
 
-// Weight is about the bytes that the failure takes.
+// Weight is about the bytes that the failure takes, and more for its cost to the store.
 func (f Failure) Weight() int {
-	weight := 64
+	weight := 2048
 	for _, p := range f.Problems {
 		weight += len(p.Message) + p.Size()
 	}

@@ -45,11 +45,9 @@ func (f Fleet) Away(n *store.Node) bool {
 	return n.Hold != "" || n.Health == fleet.Down || n.Seen.Before(f.SeenSince)
 }
 
-// A parent that is catching up is waited for once it is this near the head. Further behind, it would hold up every new
-// purge below it; it is unready then, and the tiers below purge again when it is through.
-const nearHead = 1000
-
-// Marks returns, for each region and tier, how far its slowest node has come.
+// Marks returns, for each region and tier, how far its slowest node has come. A parent that has been unready for long
+// would hold up every new purge below it. So only Final waits for that one, and the tiers below purge again when it is
+// through.
 func (f Fleet) Marks(heads [task.Lanes]uint64) (marks []fleet.Mark) {
 	head := heads[task.Purges]
 	for _, n := range f.Nodes {
@@ -61,7 +59,7 @@ func (f Fleet) Marks(heads [task.Lanes]uint64) (marks []fleet.Mark) {
 			marks = append(marks, fleet.Mark{Region: n.Region, Tier: n.Tier, Cursors: open})
 		}
 		m := &marks[len(marks)-1]
-		if !f.Away(n) && (n.Health == fleet.Ready || n.Cursors.First+nearHead >= head) {
+		if !f.Away(n) && !n.Served.Before(f.SeenSince) {
 			m.Cursors = m.Min(n.Cursors)
 		} else {
 			m.Final = min(m.Final, n.Cursors.Final)

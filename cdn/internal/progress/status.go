@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,7 +14,7 @@ import (
 // the failures that it passed are stored together, so a newer cursor could be taken for success.
 func (f Fleet) Status(t *store.Task, withNodes bool) task.Status {
 	s := task.Status{
-		Key: t.Owner, Items: t.Len(), AcceptedAt: t.AcceptedAt(), TraceID: t.Trace,
+		Key: t.Owner, Items: t.Items, AcceptedAt: t.AcceptedAt(), TraceID: t.Trace,
 		Spec: task.Spec{
 			Type: t.Lane.Type(), Work: t.Work, Scope: t.Scope, StartAt: t.StartAt, Deadline: t.Deadline, Callback: t.Callback,
 		},
@@ -29,7 +30,7 @@ func (f Fleet) Status(t *store.Task, withNodes bool) task.Status {
 		w.visit(n)
 	}
 	s.Status, s.Reason = w.verdict()
-	if s.Status == task.Complete || t.Stop == store.Cancelled {
+	if s.Status == task.Complete || s.Status == task.Cancelled || s.Status == task.Cancelling {
 		s.Missing = nil
 	}
 	slices.Sort(s.Missing)
@@ -77,12 +78,12 @@ func (w *walk) visit(n *store.Node) {
 		need = t.EchoSeq
 	}
 	entered := t.Seq != 0
-	w.passed = w.passed || entered && (at.Repeat >= t.Seq || n.Joined[t.Lane] >= t.Seq)
+	w.passed = w.passed || entered && at.Repeat >= t.Seq
 	repeated := entered && at.Repeat >= need
 	// With no parent in scope, one that returns has nothing to purge, and so there is nothing to wait for.
 	finished := repeated && (at.Final >= need || !slices.ContainsFunc(w.inScope, func(p tierIn) bool { return n.Below(p.region, p.tier) }))
 	done := finished && failure == nil
-	inScope := t.Scope.Includes(n.Name, n.Region, n.Groups)
+	inScope := n.InScope(t)
 	counts := inScope && w.counts(n, done, failure)
 
 	held := false
@@ -101,8 +102,10 @@ func (w *walk) visit(n *store.Node) {
 func (w *walk) counts(n *store.Node, done bool, failure *store.Failure) bool {
 	t := w.task
 	switch {
-	case t.Seq != 0 && t.Seq <= n.Joined[t.Lane]:
-		return done && t.Lane == task.Purges
+	case t.Lane == task.Prefetches && t.Seq != 0 && t.Seq <= n.Spared:
+		return false
+	case t.Ending == store.Complete:
+		return done // the others came later
 	case n.Hold == fleet.Removed:
 		return done || failure != nil && failure.GivenUp
 	}
@@ -152,7 +155,7 @@ func (w *walk) tally(n *store.Node, at standing) {
 		}
 	case skipped:
 		result = task.NodeStopped // its cursor passes the task whether it did it or not
-		if !at.done && !w.Away(n) && n.Stops < t.StopNo {
+		if t.Seq != 0 && !at.done && !w.Away(n) && n.Stops < t.StopNo {
 			w.unaware++
 		}
 	case at.done:
@@ -185,14 +188,16 @@ func (w *walk) tally(n *store.Node, at standing) {
 func (w *walk) verdict() (state task.State, reason string) {
 	t, p := w.task, w.status.Progress
 	switch {
-	case t.Stop == store.Cancelled && w.unaware > 0:
+	case t.Ending == store.Complete:
+		return task.Complete, ""
+	case t.Ending == store.Cancelling && w.unaware > 0:
 		return task.Cancelling, ""
-	case t.Stop == store.Cancelled:
+	case t.Ending == store.Cancelling || t.Ending == store.Cancelled:
 		return task.Cancelled, ""
-	case t.Stop == store.Expired:
+	case t.Ending == store.Expired:
 		return task.Failed, "the deadline passed"
-	case p.Failed > 0:
-		return task.Failed, w.problem
+	case t.Ending == store.Failed || p.Failed > 0:
+		return task.Failed, cmp.Or(w.problem, "it failed on a node that has since been removed")
 	case t.Seq == 0:
 		return task.Pending, "it waits for its start time"
 	case p.Nodes == 0 && w.passed:

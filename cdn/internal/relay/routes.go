@@ -49,7 +49,7 @@ func Routes(mux *http.ServeMux, guard *web.Guard, source fleet.Source) {
 		return source.Watch(ctx, r.Tag)
 	})
 	route(mux, guard, ReadPath, 1024, func(ctx context.Context, _ *keys.Key, r fleet.Range) ([]fleet.Entry, error) {
-		if r.Lane >= task.Lanes || r.UpTo <= r.After || r.UpTo > 1<<62 {
+		if r.Lane >= task.Lanes || r.UpTo <= r.After || r.UpTo > fleet.MaxNumber {
 			return nil, task.Refuse(http.StatusBadRequest, "", "that is no range of a lane")
 		}
 		entries, err := source.Read(ctx, r)
@@ -74,6 +74,7 @@ func reportFor(ctx context.Context, source fleet.Source, key *keys.Key, r fleet.
 		} else if !key.Node(report.Node, report.Region) {
 			orders[i].Refused = fmt.Sprintf("key %s may not report for node %s in region %s", key.ID, report.Node, report.Region)
 		} else {
+			report.Pinned = report.Pinned || len(key.Regions) > 0
 			good.Nodes, places = append(good.Nodes, report), append(places, i)
 		}
 	}

@@ -39,30 +39,46 @@ type encoded struct {
 	lane            task.Lane
 	start, deadline time.Time
 	callback        bool
-	body            string
+	body, work      string
 }
 
 // Add encodes a task, so that the one goroutine that commits does not have to.
 func (b *Batch) Add(spec *task.Spec, traced bool) error {
-	body, err := encode(&Body{
-		Work: spec.Work, Scope: spec.Scope, StartAt: spec.StartAt, Deadline: spec.Deadline, Callback: spec.Callback,
+	e := encoded{lane: spec.Type.Lane(), start: spec.StartAt, deadline: spec.Deadline, callback: spec.Callback != ""}
+	err := e.encode(&spec.Work, &Body{
+		Scope: spec.Scope, StartAt: spec.StartAt, Deadline: spec.Deadline, Callback: spec.Callback,
 		Accepted: b.Accepted.UnixMicro(), Trace: b.Trace, Traced: traced,
 	})
 	if err != nil {
 		return err
 	}
-	if len(body) > MaxBody {
+	if e.size() > MaxBody {
 		return ErrTooLarge
 	}
-	b.tasks = append(b.tasks, encoded{spec.Type.Lane(), spec.StartAt, spec.Deadline, spec.Callback != "", body})
-	b.size += len(body)
+	b.tasks = append(b.tasks, e)
+	b.size += e.size()
 	return nil
+}
+
+func (e *encoded) encode(work *task.Work, body *Body) (err error) {
+	body.Items = work.Len()
+	if e.body, err = encode(body); err == nil {
+		e.work, err = encode(work)
+	}
+	return err
+}
+
+func (e *encoded) size() int { return len(e.body) + len(e.work) }
+
+// row returns the arguments of insertTask, for the task that was numbered last.
+func (e *encoded) row(t *tx, owner string, seq, after uint64) row {
+	return row{int64(t.lastTask), owner, int64(e.lane), int64(seq), t.now.UnixMilli(), int64(after), int64(e.size()), e.body, e.work}
 }
 
 // Weight is about the bytes that the batch takes.
 func (b *Batch) Weight() int { return b.size + 256*len(b.tasks) }
 
-const insertTask = "INSERT INTO tasks (num, owner, lane, seq, entered, after_seq, body) VALUES"
+const insertTask = "INSERT INTO tasks (num, owner, lane, seq, entered, after_seq, size, body, work) VALUES"
 
 // Append stores batches in one commit. Once it returns nil, each batch without an Err is on disk.
 func (s *Store) Append(ctx context.Context, batches []*Batch) error {
@@ -73,17 +89,14 @@ func (s *Store) Append(ctx context.Context, batches []*Batch) error {
 		}
 		var a appending
 		for _, b := range batches {
-			switch first := known[b.Token]; {
-			case first == nil:
-				a.add(t, b)
-				if b.Token != "" {
-					known[b.Token] = b
-					a.tokens = append(a.tokens, row{b.Token, b.Digest, b.First, b.Accepted.UnixMilli(), b.Trace})
-				}
-			case first.Digest != b.Digest:
-				b.Err = ErrConflict
-			default:
-				b.First, b.Accepted, b.Trace, b.Repeat = first.First, first.Accepted, first.Trace, true
+			if first := known[b.Token]; first != nil {
+				b.repeats(first)
+				continue
+			}
+			a.add(t, b)
+			if b.Token != "" {
+				known[b.Token] = b
+				a.tokens = append(a.tokens, row{b.Token, b.Digest, b.First, b.Accepted.UnixMilli(), b.Trace})
 			}
 		}
 		if err := t.insert(insertTask, a.tasks); err != nil {
@@ -93,6 +106,25 @@ func (s *Store) Append(ctx context.Context, batches []*Batch) error {
 			return err
 		}
 		return t.insert("INSERT INTO batches (token, digest, first_task, accepted, trace) VALUES", a.tokens)
+	})
+}
+
+func (b *Batch) repeats(first *Batch) {
+	if first.Digest != b.Digest {
+		b.Err = ErrConflict
+	} else {
+		b.First, b.Accepted, b.Trace, b.Repeat = first.First, first.Accepted, first.Trace, true
+	}
+}
+
+// Recall is Append for a batch that must not be stored now: it only finds out whether it is a repeat.
+func (s *Store) Recall(ctx context.Context, b *Batch) error {
+	return s.read(ctx, func(t *tx) error {
+		known, err := t.knownBatches([]*Batch{b})
+		if first := known[b.Token]; first != nil {
+			b.repeats(first)
+		}
+		return err
 	})
 }
 
@@ -122,7 +154,7 @@ func (a *appending) add(t *tx, b *Batch) {
 		if e.lane == task.Prefetches {
 			waitsFor = after
 		}
-		a.tasks = append(a.tasks, row{int64(t.lastTask), b.Owner, int64(e.lane), int64(seq), t.now.UnixMilli(), int64(waitsFor), e.body})
+		a.tasks = append(a.tasks, e.row(t, b.Owner, seq, waitsFor))
 		if !e.deadline.IsZero() {
 			a.timers = append(a.timers, Timer{Task: t.lastTask, Kind: Deadline, Due: e.deadline}.row())
 		}

@@ -18,7 +18,8 @@ type Failure struct {
 	Node string    `json:"-"`
 	Lane task.Lane `json:"-"`
 	// due is the time of the next attempt in Unix milliseconds, or 0 if there is none.
-	due        int64
+	due int64
+	// Problems have their items only where those are asked for.
 	Problems   []task.Problem `json:"problems"`
 	Attempts   int            `json:"attempts"`
 	Generation int64          `json:"generation"`
@@ -30,34 +31,59 @@ type Failure struct {
 const (
 	firstRetry   = 500 * time.Millisecond
 	longestRetry = 5 * time.Minute
-	// A node is handed this many retries of a lane at a time.
-	retriesAtOnce = 256
 )
 
-const selectFailures = "SELECT task, node, lane, due, body FROM failures "
+const (
+	selectFailures     = "SELECT task, node, lane, due, body, work FROM failures "
+	selectFailureHeads = "SELECT task, node, lane, due, body, '' FROM failures "
+)
 
 func scanFailure(rows *sql.Rows) (f Failure, _ error) {
-	var body sql.RawBytes
-	if err := rows.Scan(&f.Task, &f.Node, &f.Lane, &f.due, &body); err != nil {
+	var body, work sql.RawBytes
+	if err := rows.Scan(&f.Task, &f.Node, &f.Lane, &f.due, &body, &work); err != nil {
 		return f, err
 	}
-	return f, json.Unmarshal(body, &f)
+	if err := json.Unmarshal(body, &f); err != nil || len(work) == 0 {
+		return f, err
+	}
+	err := json.Unmarshal(work, &f.Problems)
+	return f, err
 }
 
-func (t *tx) failures(where string, args ...any) (list []Failure, _ error) {
-	err := t.each(selectFailures+where, args, func(rows *sql.Rows) error {
-		f, err := scanFailure(rows)
-		list = append(list, f)
-		return err
-	})
-	return list, err
+func (f Failure) row() (row, error) {
+	work, err := encode(&f.Problems)
+	if err != nil {
+		return nil, err
+	}
+	f.Problems = slices.Clone(f.Problems)
+	for i := range f.Problems {
+		f.Problems[i].Work = task.Work{}
+	}
+	body, err := encode(&f)
+	return row{f.Task, f.Node, f.Lane, f.due, body, work}, err
 }
 
 func (t *tx) addFailures(tasks map[uint64]*Task) error {
-	return eachIn(t, selectFailures+"WHERE task IN", slices.Collect(maps.Keys(tasks)), func(rows *sql.Rows) error {
+	return eachIn(t, selectFailureHeads+"WHERE task IN", slices.Collect(maps.Keys(tasks)), func(rows *sql.Rows) error {
 		f, err := scanFailure(rows)
 		if err == nil {
 			tasks[f.Task].Failures = append(tasks[f.Task].Failures, f)
+		}
+		return err
+	})
+}
+
+// The failed items are listed for this many nodes. A thousand nodes mostly fail on the same ones.
+const nodesWithItems = 10
+
+func (t *tx) addFailedItems(of *Task) error {
+	if len(of.Failures) == 0 {
+		return nil
+	}
+	return t.each(selectFailures+"WHERE task = ? ORDER BY node LIMIT ?", row{of.Num, nodesWithItems}, func(rows *sql.Rows) error {
+		f, err := scanFailure(rows)
+		if i := slices.IndexFunc(of.Failures, func(head Failure) bool { return head.Node == f.Node }); i >= 0 {
+			of.Failures[i] = f
 		}
 		return err
 	})
@@ -73,8 +99,15 @@ func (f *Failure) retryable() task.Work {
 	return task.Work{}
 }
 
-func (f *Failure) merge(problems []task.Problem) {
-	for _, p := range problems {
+// take adds a new failure, or applies the outcome of a retry. It returns the items that have now succeeded.
+func (f *Failure) take(reported fleet.Failure) (mended task.Work) {
+	if reported.Generation != 0 {
+		mended = succeeded(f.retryable(), reported.Problems)
+		f.Problems = slices.DeleteFunc(f.Problems, func(p task.Problem) bool { return p.Code == task.ECDN })
+		f.Attempts++
+	}
+	f.Generation++
+	for _, p := range reported.Problems {
 		if i := slices.IndexFunc(f.Problems, func(q task.Problem) bool { return q.Code == p.Code }); i >= 0 {
 			f.Problems[i].Message, f.Problems[i].Work = p.Message, f.Problems[i].Union(p.Work)
 		} else {
@@ -82,47 +115,7 @@ func (f *Failure) merge(problems []task.Problem) {
 		}
 		f.GivenUp = f.GivenUp || p.Code != task.ECDN
 	}
-}
-
-// recordFailure stores a new failure, or the outcome of a retry.
-func (t *tx) recordFailure(n *Node, reported fleet.Failure, attempts int) error {
-	stored, err := t.failures("WHERE task = ? AND node = ?", reported.Task, n.Name)
-	if err != nil {
-		return err
-	}
-	// Generations start from the clock, so that a failure which was cleared and came again does not reuse one.
-	f := Failure{Task: reported.Task, Node: n.Name, Lane: reported.Lane, Attempts: 1, Generation: t.now.UnixMicro()}
-	if len(stored) > 0 {
-		f = stored[0]
-	}
-	var tried task.Work
-	if reported.Generation != 0 {
-		if len(stored) == 0 || reported.Generation != f.Generation {
-			return nil
-		}
-		tried = f.retryable()
-		f.Problems = slices.DeleteFunc(f.Problems, func(p task.Problem) bool { return p.Code == task.ECDN })
-		f.Attempts++
-	}
-	f.Generation++
-	f.merge(reported.Problems)
-	if err := t.echo(n, f, succeeded(tried, reported.Problems)); err != nil {
-		return err
-	}
-	if len(f.Problems) == 0 {
-		return t.exec("DELETE FROM failures WHERE task = ? AND node = ?", f.Task, f.Node)
-	}
-	f.due = 0
-	if f.retryable().Len() > 0 && f.Attempts < attempts {
-		f.due = t.now.Add(min(firstRetry<<min(f.Attempts-1, 16), longestRetry)).UnixMilli()
-	} else {
-		f.GivenUp = true
-	}
-	body, err := encode(&f)
-	if err != nil {
-		return err
-	}
-	return t.exec("REPLACE INTO failures (task, node, lane, due, body) VALUES (?, ?, ?, ?, ?)", f.Task, f.Node, f.Lane, f.due, body)
+	return mended
 }
 
 // succeeded returns the items that were tried and are in no problem.
@@ -141,105 +134,77 @@ func succeeded(tried task.Work, problems []task.Problem) (done task.Work) {
 	return done
 }
 
-// echo has the tiers below a node purge some work again. They went on while the node still had the old copy, and may
-// have filled from it.
-func (t *tx) echo(n *Node, f Failure, work task.Work) error {
-	if f.Lane != task.Purges || work.Len() == 0 {
+// recordFailures stores a node's new failures and the outcomes of its retries, in a few statements.
+func (t *tx) recordFailures(n *Node, reported []fleet.Failure, attempts int) error {
+	if len(reported) == 0 {
 		return nil
 	}
-	if t.tiers == 0 {
-		nodes, err := t.nodesSince(0)
+	nums := make([]uint64, len(reported))
+	for i, r := range reported {
+		nums[i] = r.Task
+	}
+	stored := map[uint64]*Failure{}
+	err := eachIn(t, selectFailures+"WHERE node = ? AND task IN", nums, func(rows *sql.Rows) error {
+		f, err := scanFailure(rows)
+		stored[f.Task] = &f
+		return err
+	}, n.Name)
+	if err != nil {
+		return err
+	}
+	changed, mended := map[uint64]*Failure{}, map[uint64]task.Work{}
+	for _, r := range reported {
+		f := stored[r.Task]
+		if r.Generation != 0 && (f == nil || f.Generation != r.Generation) {
+			continue
+		}
+		if f == nil {
+			// Generations start from the clock, so that a failure which was cleared and came again does not reuse one.
+			f = &Failure{Task: r.Task, Node: n.Name, Lane: r.Lane, Attempts: 1, Generation: t.now.UnixMicro()}
+		}
+		if work := f.take(r); f.Lane == task.Purges && work.Len() > 0 {
+			mended[f.Task] = work
+		}
+		stored[f.Task], changed[f.Task] = f, f
+	}
+	if err := t.echo(n, mended); err != nil {
+		return err
+	}
+	return t.saveFailures(n.Name, changed, attempts)
+}
+
+func (t *tx) saveFailures(node string, failures map[uint64]*Failure, attempts int) error {
+	skipped := map[uint64]bool{}
+	err := eachIn(t, "SELECT num FROM tasks WHERE stop_no > 0 AND num IN", slices.Collect(maps.Keys(failures)), func(rows *sql.Rows) error {
+		var num uint64
+		err := rows.Scan(&num)
+		skipped[num] = true
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var rows []row
+	var cleared []uint64
+	for _, f := range failures {
+		switch f.due = 0; {
+		case len(f.Problems) == 0:
+			cleared = append(cleared, f.Task)
+			continue
+		case skipped[f.Task]:
+		case f.retryable().Len() > 0 && f.Attempts < attempts:
+			f.due = t.now.Add(min(firstRetry<<min(f.Attempts-1, 16), longestRetry)).UnixMilli()
+		default:
+			f.GivenUp = true
+		}
+		r, err := f.row()
 		if err != nil {
 			return err
 		}
-		for _, other := range nodes {
-			t.tiers = max(t.tiers, other.Tier)
-		}
+		rows = append(rows, r)
 	}
-	if n.Tier >= t.tiers {
-		return nil
-	}
-	// If the task was trimmed meanwhile, its scope is lost and every node below purges.
-	origin := &Task{Body: Body{Accepted: t.now.UnixMicro()}}
-	err := t.each(selectTasks+"WHERE num = ?", row{f.Task}, func(rows *sql.Rows) (err error) {
-		origin, err = scanTask(rows)
-		return err
-	})
-	if err != nil || origin.Skipped() {
+	if err := t.insert("REPLACE INTO failures (task, node, lane, due, body, work) VALUES", rows); err != nil {
 		return err
 	}
-	body, err := encode(&Body{
-		Work: work, Scope: origin.Scope, Accepted: origin.Accepted, Trace: origin.Trace, Traced: origin.Traced,
-		Origin: f.Task, Below: n.Tier,
-	})
-	if err != nil {
-		return err
-	}
-	t.lastTask++
-	t.Heads[task.Purges]++
-	seq, tier := t.Heads[task.Purges], n.Tier
-	if origin.EchoSeq != 0 {
-		tier = min(tier, origin.EchoTier)
-	}
-	if err := t.insert(insertTask, []row{{t.lastTask, "", task.Purges, seq, t.now.UnixMilli(), 0, body}}); err != nil {
-		return err
-	}
-	return t.exec("UPDATE tasks SET echo_seq = ?, echo_tier = ? WHERE num = ?", seq, tier, f.Task)
-}
-
-// echoFailures echoes what a node that is being removed will now never retry.
-func (t *tx) echoFailures(n *Node) error {
-	open, err := t.failures("WHERE node = ? AND lane = ? AND due > 0", n.Name, task.Purges)
-	if err != nil {
-		return err
-	}
-	for _, f := range open {
-		if err := t.echo(n, f, f.retryable()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// handOutRetries adds the retries that are due to the orders of idle nodes.
-func (t *tx) handOutRetries(reports []*fleet.Report, orders []fleet.Order) error {
-	idle := map[string]int{}
-	for i, r := range reports {
-		if o := orders[i]; slices.Contains(r.Idle[:], true) && o.Refused == "" && !o.Reset && o.Hold == "" {
-			idle[r.Node] = i
-		}
-	}
-	var failing []string
-	err := eachIn(t, "SELECT name FROM nodes WHERE EXISTS (SELECT 1 FROM failures WHERE node = name) AND name IN",
-		slices.Collect(maps.Keys(idle)), func(rows *sql.Rows) error {
-			failing = append(failing, "")
-			return rows.Scan(&failing[len(failing)-1])
-		})
-	if err != nil {
-		return err
-	}
-	// The rest waits for the next heartbeat, so that the answer to a whole region stays small.
-	room := 4 * fleet.PageWeight
-	for _, node := range failing {
-		i := idle[node]
-		for lane := range task.Lanes {
-			if !reports[i].Idle[lane] || room <= 0 {
-				continue
-			}
-			err := t.each(selectFailures+"WHERE node = ? AND lane = ? AND due > 0 AND due <= ? ORDER BY due LIMIT ?",
-				row{node, lane, t.now.UnixMilli(), retriesAtOnce}, func(rows *sql.Rows) error {
-					f, err := scanFailure(rows)
-					retry := fleet.Retry{Task: f.Task, Lane: lane, Work: f.retryable(), Generation: f.Generation}
-					orders[i].Retries = append(orders[i].Retries, retry)
-					if room -= retry.Size(); err == nil && room <= 0 {
-						return errEnough
-					}
-					return err
-				})
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return execIn(t, "DELETE FROM failures WHERE node = ? AND task IN", cleared, node)
 }

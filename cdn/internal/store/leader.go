@@ -94,23 +94,28 @@ func (s *Store) Due(ctx context.Context, kind TimerKind, limit int) (timers []Ti
 	return timers, err
 }
 
-// SetTimers changes or deletes timers.
+// SetTimers changes or deletes timers of one kind.
 func (s *Store) SetTimers(ctx context.Context, fence Fence, timers []Timer) error {
 	return s.lead(ctx, fence, func(t *tx) error {
 		var rows []row
+		var done []uint64
+		var kind TimerKind
 		for _, timer := range timers {
-			if !timer.Due.IsZero() {
+			if kind = timer.Kind; timer.Due.IsZero() {
+				done = append(done, timer.Task)
+			} else {
 				rows = append(rows, timer.row())
-			} else if err := t.deleteTimer(timer); err != nil {
-				return err
 			}
 		}
-		return t.insert(replaceTimer, rows)
+		if err := t.insert(replaceTimer, rows); err != nil {
+			return err
+		}
+		return t.deleteTimers(kind, done)
 	})
 }
 
-func (t *tx) deleteTimer(timer Timer) error {
-	return t.exec("DELETE FROM timers WHERE task = ? AND kind = ?", timer.Task, timer.Kind)
+func (t *tx) deleteTimers(kind TimerKind, tasks []uint64) error {
+	return execIn(t, "DELETE FROM timers WHERE kind = ? AND task IN", tasks, kind)
 }
 
 // TasksOf returns the tasks of timers.
@@ -147,12 +152,7 @@ func (s *Store) Release(ctx context.Context, fence Fence, timers []Timer) error 
 				}
 			}
 		}
-		for _, timer := range timers {
-			if err := t.deleteTimer(timer); err != nil {
-				return err
-			}
-		}
-		return nil
+		return t.deleteTimers(Start, TasksOf(timers))
 	})
 }
 
@@ -165,18 +165,12 @@ func (t *tx) enter(num uint64, lane task.Lane) error {
 	return t.exec("UPDATE tasks SET seq = ?, entered = ?, after_seq = ? WHERE num = ?", t.Heads[lane], t.now.UnixMilli(), after, num)
 }
 
-// Expire stops the tasks of Deadline timers where the judge agrees, and returns those.
-func (s *Store) Expire(ctx context.Context, fence Fence, timers []Timer, judge Judge) (expired []*Task, _ error) {
-	err := s.lead(ctx, fence, func(t *tx) (err error) {
-		if expired, err = t.stop(TasksOf(timers), Expired, judge); err != nil {
+// Expire ends the tasks of Deadline timers, as they were judged, and deletes the timers.
+func (s *Store) Expire(ctx context.Context, fence Fence, timers []Timer, ends []*End) error {
+	return s.lead(ctx, fence, func(t *tx) error {
+		if err := t.end(ends); err != nil {
 			return err
 		}
-		for _, timer := range timers {
-			if err := t.deleteTimer(timer); err != nil {
-				return err
-			}
-		}
-		return nil
+		return t.deleteTimers(Deadline, TasksOf(timers))
 	})
-	return expired, err
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
 	"github.com/culprit-go/culprit/cdn/internal/task"
@@ -13,7 +14,7 @@ const attempts = 2
 
 func (d db) report(r fleet.Report) fleet.Order {
 	d.Helper()
-	orders, err := d.Report(d.Context(), []*fleet.Report{&r}, attempts)
+	orders, err := d.Report(d.Context(), []*fleet.Report{&r}, Policy{Attempts: attempts})
 	d.must(err)
 	return orders[0]
 }
@@ -44,11 +45,18 @@ func cursorsOnlyAdvance(d db) {
 	if again := d.join("node", 1); again.Cursors != at(2) {
 		d.Errorf("a new session starts at %+v", again.Cursors)
 	}
-	if moved := d.join("node", 2); moved.Cursors != at(0) {
-		d.Errorf("a node that has moved starts at %+v", moved.Cursors)
+	r.Hello, r.Groups = true, []string{"video"}
+	if regrouped := d.report(r); regrouped.Cursors != at(2) {
+		d.Errorf("a node with a new group starts at %+v", regrouped.Cursors)
+	}
+	if r.Instance = "another cache"; d.report(r).Cursors != at(0) {
+		d.Errorf("another cache starts at %+v", d.report(r).Cursors)
+	}
+	if r.Region, r.Pinned = "us", true; d.report(r).Refused == "" {
+		d.Error("a key that is confined to regions took over a node of another")
 	}
 	meta, changed, err := d.Changes(d.Context(), rev)
-	if err != nil || len(changed) != 1 || changed[0].Joined[task.Purges] != 2 {
+	if err != nil || len(changed) != 1 || changed[0].Former.UpTo[task.Purges] != 2 {
 		d.Errorf("the changes are %+v, %v", changed, err)
 	}
 	if _, changed, _ := d.Changes(d.Context(), meta.Rev); changed != nil {
@@ -66,9 +74,9 @@ func failing(num uint64, generation int64, urls ...string) []fleet.Failure {
 
 func (d db) nextRetry(r fleet.Report) fleet.Retry {
 	d.Helper()
-	r.Failures, r.Idle[task.Purges] = nil, true
+	r.Failures, r.Ask = nil, true
 	var retries []fleet.Retry
-	testbed.Eventually(d, "a retry is due", func() bool {
+	testbed.Eventually(d.T, "a retry is due", func() bool {
 		retries = d.report(r).Retries
 		return retries != nil
 	})
@@ -120,6 +128,37 @@ func retriesAreGivenUp(d db) {
 	f := d.task(num).Failures[0]
 	if depths, _ := d.Depths(d.Context()); depths.Retries != 0 || !f.GivenUp || f.Attempts != attempts || f.Problems[0].Len() != 1 {
 		d.Errorf("the failure is %+v", f)
+	}
+}
+
+func aCancelledTaskIsNotRetried(d db) {
+	r := d.join("node", 1)
+	num := d.add(spec(task.Purge, "a"))
+	r.Failures = failing(num, 0, "a")
+	d.report(r)
+	retry := d.nextRetry(r)
+	r.Failures, r.Ask, r.Retrying = nil, true, []uint64{num}
+	if order := d.report(r); len(order.Retries)+len(order.Drop) > 0 {
+		d.Errorf("while it runs the order is %+v", order)
+	}
+	d.must(d.End(d.Context(), []*End{{d.task(num), Cancelling}}))
+	r.Failures = failing(num, retry.Generation, "a")
+	order := d.report(r)
+	if depths, _ := d.Depths(d.Context()); depths.Retries != 0 || !slices.Equal(order.Drop, r.Retrying) {
+		d.Errorf("%d are to be retried, and the order is %+v", depths.Retries, order)
+	}
+}
+
+func aRemovedNodeStaysRemoved(d db) {
+	for _, name := range []string{"running", "silent"} {
+		d.join(name, 1)
+		d.must(d.SetHold(d.Context(), name, fleet.Removed))
+	}
+	before := time.Now()
+	d.join("running", 1)
+	d.must(d.Sweep(d.Context(), d.leader(), before))
+	if _, nodes, err := d.Changes(d.Context(), 0); err != nil || len(nodes) != 1 || nodes[0].Name != "running" || nodes[0].Hold != fleet.Removed {
+		d.Errorf("the nodes are %+v, %v", nodes, err)
 	}
 }
 

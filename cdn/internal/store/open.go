@@ -54,7 +54,8 @@ var (
 	mysqlDialect  = dialect{name: "mysql", goose: goose.DialectMySQL, forUpdate: " FOR UPDATE", rows: 1000}
 )
 
-const readers = 8
+// That is more than clients' queries and nodes that are behind may take, so the follower never waits for one.
+const readers = 16
 
 // OpenSQLite opens the database in a directory, and creates both if need be.
 func OpenSQLite(ctx context.Context, dir string) (*Store, error) {

@@ -32,6 +32,9 @@ func TestStores(t *testing.T) {
 		"the largest tasks fit":                theLargestTasksFit,
 		"a scheduled task enters when due":     aScheduledTaskEntersWhenDue,
 		"a stopped task is skipped":            aStoppedTaskIsSkipped,
+		"the first ending wins":                theFirstEndingWins,
+		"a cancelled task is not retried":      aCancelledTaskIsNotRetried,
+		"a removed node stays removed":         aRemovedNodeStaysRemoved,
 		"a deposed leader changes nothing":     aDeposedLeaderChangesNothing,
 		"trimming leaves a floor":              trimmingLeavesAFloor,
 		"cursors only advance":                 cursorsOnlyAdvance,
@@ -134,9 +137,9 @@ func (d db) expectLog(lane task.Lane, want string) {
 
 func (d db) task(num uint64) *Task {
 	d.Helper()
-	tasks, err := d.Tasks(d.Context(), num)
+	found, err := d.Task(d.Context(), num)
 	d.must(err)
-	return tasks[num]
+	return found
 }
 
 func (d db) leader() Fence {
@@ -220,7 +223,7 @@ func textStaysText(d db) {
 	num := d.add(spec(task.Purge, odd))
 	d.must(d.Append(d.Context(), []*Batch{batch("SHOP", spec(task.Purge, "other"))}))
 	list, more, err := d.List(d.Context(), "shop", 0, 10)
-	if err != nil || more || len(list) != 1 || list[0].Num != num || list[0].URLs[0] != odd {
+	if err != nil || more || len(list) != 1 || list[0].Num != num || d.task(num).Work.URLs[0] != odd {
 		d.Errorf("the list is %+v, %v, %v", list, more, err)
 	}
 }
@@ -238,7 +241,7 @@ func theLargestTasksFit(d db) {
 
 func (d db) due(kind TimerKind, n int) (timers []Timer) {
 	d.Helper()
-	testbed.Eventually(d, "the timers are due", func() bool {
+	testbed.Eventually(d.T, "the timers are due", func() bool {
 		var err error
 		timers, err = d.Due(d.Context(), kind, 100)
 		d.must(err)
@@ -275,15 +278,36 @@ func aStoppedTaskIsSkipped(d db) {
 		return s
 	}
 	first := d.add(spec(task.Purge, "cancelled"), late(task.Purge, "late"), late(task.Prefetch, "late"), late(task.Prefetch, "done"))
-	unfinished := func(t *Task, _ []*Node) bool { return t.URLs[0] != "done" }
-	d.must(d.Cancel(d.Context(), first, unfinished))
-	expired, err := d.Expire(d.Context(), d.leader(), d.due(Deadline, 3), unfinished)
-	d.must(err)
+	end := func(i uint64, as Ending) *End { return &End{d.task(first + i), as} }
+	d.must(d.End(d.Context(), []*End{end(0, Cancelling), end(3, Complete)}))
+	d.must(d.Expire(d.Context(), d.leader(), d.due(Deadline, 3), []*End{end(1, Expired), end(2, Expired), end(3, Expired)}))
 	d.due(Deadline, 0)
 	d.expectLog(task.Purges, "1 [] 2 [late]")
 	d.expectLog(task.Prefetches, "1 [] 2 [done]")
-	if len(expired) != 2 || d.meta().Stops != 2 || d.task(first).Stop != Cancelled || d.task(first+1).Stop != Expired {
-		d.Errorf("%d expired, and the counters are %+v", len(expired), d.meta())
+	if stops := d.meta().Stops; stops != 2 || d.task(first+2).StopNo != 2 {
+		d.Errorf("there are %d stops", stops)
+	}
+}
+
+func theFirstEndingWins(d db) {
+	for _, c := range []struct {
+		asked []Ending
+		want  Ending
+	}{
+		{[]Ending{Complete, Cancelling, Failed, Expired}, Complete},
+		{[]Ending{Cancelling, Complete}, Cancelling},
+		{[]Ending{Cancelling, Cancelled, Cancelling}, Cancelled},
+	} {
+		num := d.add(spec(task.Purge, "a"))
+		var ends []*End
+		for _, as := range c.asked {
+			ends = append(ends, &End{d.task(num), as})
+		}
+		d.must(d.End(d.Context(), ends[:1]))
+		d.must(d.End(d.Context(), ends[1:]))
+		if told, stored := ends[len(ends)-1].Task.Ending, d.task(num).Ending; told != c.want || stored != c.want {
+			d.Errorf("after %v the last is told %d, and %d is stored", c.asked, told, stored)
+		}
 	}
 }
 
@@ -296,7 +320,7 @@ func aDeposedLeaderChangesNothing(d db) {
 	fence, err := d.Lead(ctx, "b", -time.Second, true)
 	d.must(err)
 	_, trimErr := d.Trim(ctx, old, time.Now().Add(time.Hour))
-	_, expireErr := d.Expire(ctx, old, nil, nil)
+	expireErr := d.Expire(ctx, old, nil, nil)
 	for i, err := range []error{trimErr, expireErr, d.Release(ctx, old, nil), d.SetTimers(ctx, old, nil), d.Sweep(ctx, old, time.Now()), d.Resign(ctx, old)} {
 		if !errors.Is(err, ErrFenced) {
 			d.Errorf("write %d gave %v", i, err)

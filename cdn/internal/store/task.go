@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -14,9 +13,9 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
-// Body is the part of a task that never changes.
+// Body is the part of a task that never changes, besides its items.
 type Body struct {
-	task.Work
+	Items    int        `json:"items"`
 	Scope    task.Scope `json:"scope,omitzero"`
 	StartAt  time.Time  `json:"start_at,omitzero"`
 	Deadline time.Time  `json:"deadline,omitzero"`
@@ -30,16 +29,6 @@ type Body struct {
 	Below  int    `json:"below,omitzero"`
 }
 
-// Stop is why a task was ended early. The values are stored.
-type Stop uint8
-
-// The reasons.
-const (
-	Running Stop = iota
-	Cancelled
-	Expired
-)
-
 // Task is a stored task.
 type Task struct {
 	Num   uint64
@@ -47,13 +36,15 @@ type Task struct {
 	Lane  task.Lane
 	// Seq is its place in the lane, or 0 while it is scheduled.
 	Seq, After uint64
-	Stop       Stop
+	Ending     Ending
 	// StopNo is the count of stops from which nodes skip it.
 	StopNo uint64
 	// EchoSeq is its latest echo, which the tiers under EchoTier must pass too.
 	EchoSeq  uint64
 	EchoTier int
 	Body
+	// Work is read only where it is asked for.
+	Work     task.Work
 	Failures []Failure
 }
 
@@ -68,19 +59,24 @@ func (t *Task) Tracing() *fleet.Trace {
 	return &fleet.Trace{ID: t.Trace, Accepted: t.AcceptedAt()}
 }
 
-// Skipped reports whether nodes leave the task out. A purge that is late is still better done than not.
-func (t *Task) Skipped() bool {
-	return t.Stop == Cancelled || t.Stop == Expired && t.Lane == task.Prefetches
-}
+// Skipped reports whether nodes leave the task out.
+func (t *Task) Skipped() bool { return t.Ending.skips(t.Lane) }
 
-const selectTasks = "SELECT num, owner, lane, seq, after_seq, stop, stop_no, echo_seq, echo_tier, body FROM tasks "
+const (
+	taskColumns = "SELECT num, owner, lane, seq, after_seq, ending, stop_no, echo_seq, echo_tier, body, "
+	selectWhole = taskColumns + "work FROM tasks "
+	selectBrief = taskColumns + "'' FROM tasks "
+)
 
 func scanTask(rows *sql.Rows) (*Task, error) {
 	var t Task
-	var body sql.RawBytes
-	err := rows.Scan(&t.Num, &t.Owner, &t.Lane, &t.Seq, &t.After, &t.Stop, &t.StopNo, &t.EchoSeq, &t.EchoTier, &body)
+	var body, work sql.RawBytes
+	err := rows.Scan(&t.Num, &t.Owner, &t.Lane, &t.Seq, &t.After, &t.Ending, &t.StopNo, &t.EchoSeq, &t.EchoTier, &body, &work)
 	if err == nil {
 		err = json.Unmarshal(body, &t.Body)
+	}
+	if err == nil && len(work) > 0 {
+		err = json.Unmarshal(work, &t.Work)
 	}
 	return &t, err
 }
@@ -89,8 +85,12 @@ func scanTask(rows *sql.Rows) (*Task, error) {
 func (s *Store) Read(ctx context.Context, r fleet.Range) (entries []fleet.Entry, _ error) {
 	var size fleet.PageSize
 	err := s.read(ctx, func(t *tx) error {
-		args := row{r.Lane, r.After, min(r.UpTo, r.After+fleet.PageItems)}
-		err := t.each(selectTasks+"WHERE lane = ? AND seq > ? AND seq <= ? ORDER BY seq", args, func(rows *sql.Rows) error {
+		upTo, err := t.pageEnd(r)
+		if err != nil {
+			return err
+		}
+		args := row{r.Lane, r.After, upTo}
+		err = t.each(selectWhole+"WHERE lane = ? AND seq > ? AND seq <= ? ORDER BY seq", args, func(rows *sql.Rows) error {
 			found, err := scanTask(rows)
 			if err != nil {
 				return err
@@ -119,6 +119,24 @@ func (s *Store) Read(ctx context.Context, r fleet.Range) (entries []fleet.Entry,
 	return entries, nil
 }
 
+// pageEnd finds where a page's bytes end. MySQL sends all the rows that a query selects, however few are then read.
+func (t *tx) pageEnd(r fleet.Range) (uint64, error) {
+	upTo, bytes := min(r.UpTo, r.After+fleet.PageItems), 0
+	if t.dialect != mysqlDialect || upTo-r.After == 1 {
+		return upTo, nil
+	}
+	err := t.each("SELECT seq, size FROM tasks WHERE lane = ? AND seq > ? AND seq <= ? ORDER BY seq", row{r.Lane, r.After, upTo},
+		func(rows *sql.Rows) error {
+			var size int
+			err := rows.Scan(&upTo, &size)
+			if bytes += size; err == nil && bytes >= fleet.PageWeight/2 {
+				return errEnough
+			}
+			return err
+		})
+	return upTo, err
+}
+
 func (t *Task) entry() fleet.Entry {
 	e := fleet.Entry{Seq: t.Seq, Task: t.Num, Stopped: t.Skipped()}
 	if !e.Stopped {
@@ -130,50 +148,60 @@ func (t *Task) entry() fleet.Entry {
 	return e
 }
 
-// Tasks returns those of the given tasks that exist, with their failures.
-func (s *Store) Tasks(ctx context.Context, nums ...uint64) (tasks map[uint64]*Task, err error) {
+// Task returns a task whole, with its failures, or nil if there is none.
+func (s *Store) Task(ctx context.Context, num uint64) (found *Task, _ error) {
+	err := s.read(ctx, func(t *tx) error {
+		tasks, err := t.tasks(selectWhole, []uint64{num})
+		if found = tasks[num]; err != nil || found == nil {
+			return err
+		}
+		if err := t.addFailures(tasks); err != nil {
+			return err
+		}
+		return t.addFailedItems(found)
+	})
+	return found, err
+}
+
+// Briefs returns those of the given tasks that exist, with their failures and without any items.
+func (s *Store) Briefs(ctx context.Context, nums []uint64) (tasks map[uint64]*Task, err error) {
 	err = s.read(ctx, func(t *tx) error {
-		tasks, err = t.tasks(nums)
-		return err
+		if tasks, err = t.tasks(selectBrief, nums); err != nil {
+			return err
+		}
+		return t.addFailures(tasks)
 	})
 	return tasks, err
 }
 
-func (t *tx) tasks(nums []uint64) (map[uint64]*Task, error) {
+func (t *tx) tasks(selection string, nums []uint64) (map[uint64]*Task, error) {
 	tasks := make(map[uint64]*Task, len(nums))
-	err := eachIn(t, selectTasks+"WHERE num IN", nums, func(rows *sql.Rows) error {
+	return tasks, eachIn(t, selection+"WHERE num IN", nums, func(rows *sql.Rows) error {
 		found, err := scanTask(rows)
 		tasks[found.Num] = found
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return tasks, t.addFailures(tasks)
 }
 
-// A page of a list ends once its tasks take this many bytes.
-const listWeight = 16 << 20
-
-// List returns tasks with numbers below before (0 for the newest), of one owner or of all. more says that there may be
-// older ones.
+// List returns briefs of the tasks with numbers below before (0 for the newest), of one owner or of all. more says that
+// there are older ones.
 func (s *Store) List(ctx context.Context, owner string, before uint64, limit int) (list []*Task, more bool, _ error) {
 	if before == 0 {
 		before = math.MaxInt64
 	}
 	where := "WHERE owner = ?"
 	if owner == "" {
-		where = "WHERE owner <> ?"
+		where = "WHERE owner <> ?" // all but echoes
 	}
 	err := s.read(ctx, func(t *tx) error {
-		tasks, weight := map[uint64]*Task{}, 0
-		err := t.each(selectTasks+where+" AND num < ? ORDER BY num DESC LIMIT ?", row{owner, before, limit + 1},
+		tasks := map[uint64]*Task{}
+		err := t.each(selectBrief+where+" AND num < ? ORDER BY num DESC LIMIT ?", row{owner, before, limit + 1},
 			func(rows *sql.Rows) error {
-				if more = len(list) == limit || weight >= listWeight; more {
+				if more = len(list) == limit; more {
 					return errEnough
 				}
 				found, err := scanTask(rows)
-				list, tasks[found.Num], weight = append(list, found), found, weight+found.Size()
+				list, tasks[found.Num] = append(list, found), found
 				return err
 			})
 		if err != nil {
@@ -182,55 +210,4 @@ func (s *Store) List(ctx context.Context, owner string, before uint64, limit int
 		return t.addFailures(tasks)
 	})
 	return list, more, err
-}
-
-// Judge says whether a task is still to be stopped. It is asked under the write lock, with every node, so that a task
-// which anyone has seen complete is never stopped afterwards.
-type Judge func(*Task, []*Node) bool
-
-// Cancel stops a task if the judge agrees.
-func (s *Store) Cancel(ctx context.Context, num uint64, judge Judge) error {
-	return s.write(ctx, func(t *tx) error {
-		_, err := t.stop([]uint64{num}, Cancelled, judge)
-		return err
-	})
-}
-
-func (t *tx) stop(nums []uint64, why Stop, judge Judge) (stopped []*Task, _ error) {
-	tasks, err := t.tasks(nums)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := t.nodesSince(0)
-	if err != nil {
-		return nil, err
-	}
-	for _, num := range slices.Compact(nums) {
-		found := tasks[num]
-		if found == nil || found.Stop != Running || !judge(found, nodes) {
-			continue
-		}
-		found.Stop = why
-		if err := t.markStopped(found); err != nil {
-			return nil, err
-		}
-		stopped = append(stopped, found)
-	}
-	return stopped, nil
-}
-
-func (t *tx) markStopped(found *Task) error {
-	if found.Skipped() && found.Seq != 0 {
-		t.Stops++
-		found.StopNo = t.Stops
-		if err := t.exec("UPDATE failures SET due = 0 WHERE task = ?", found.Num); err != nil {
-			return err
-		}
-	}
-	// Its callback need not wait for the next look at it. One that is being retried keeps its pace.
-	err := t.exec("UPDATE timers SET due = ? WHERE task = ? AND kind = ? AND attempts = 0", t.now.UnixMilli(), found.Num, Callback)
-	if err != nil {
-		return err
-	}
-	return t.exec("UPDATE tasks SET stop = ?, stop_no = ? WHERE num = ?", found.Stop, found.StopNo, found.Num)
 }

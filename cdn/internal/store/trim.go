@@ -9,33 +9,19 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
-// One call deletes this many rows of a kind, so that new tasks do not wait long for the lock.
-const trimRows = 2000
+// One call deletes this much of a kind, so that new tasks do not wait long for the lock.
+const (
+	trimRows  = 2000
+	trimBytes = 4 << 20
+)
 
 // Trim deletes some of the tasks that entered their log before a time, and of their idempotency keys. It reports whether
 // there are more.
 func (s *Store) Trim(ctx context.Context, fence Fence, before time.Time) (more bool, _ error) {
 	err := s.lead(ctx, fence, func(t *tx) error {
 		for lane := range task.Lanes {
-			floor := t.Floors[lane]
-			err := t.each("SELECT seq, entered FROM tasks WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?", row{lane, floor, trimRows},
-				func(rows *sql.Rows) error {
-					var seq uint64
-					var entered int64
-					if err := rows.Scan(&seq, &entered); err != nil {
-						return err
-					}
-					if entered >= before.UnixMilli() {
-						return errEnough
-					}
-					t.Floors[lane] = seq
-					return nil
-				})
-			if err != nil {
-				return err
-			}
-			more = more || t.Floors[lane]-floor == trimRows
-			if err := t.exec("DELETE FROM tasks WHERE lane = ? AND seq > ? AND seq <= ?", lane, floor, t.Floors[lane]); err != nil {
+			full, err := t.trimLane(lane, before)
+			if more = more || full; err != nil {
 				return err
 			}
 		}
@@ -53,10 +39,38 @@ func (s *Store) Trim(ctx context.Context, fence Fence, before time.Time) (more b
 	return more, err
 }
 
+func (t *tx) trimLane(lane task.Lane, before time.Time) (more bool, _ error) {
+	floor, bytes := t.Floors[lane], int64(0)
+	var nums []uint64
+	err := t.each("SELECT num, seq, entered, size FROM tasks WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?", row{lane, floor, trimRows + 1},
+		func(rows *sql.Rows) error {
+			var num, seq uint64
+			var entered, size int64
+			if err := rows.Scan(&num, &seq, &entered, &size); err != nil {
+				return err
+			}
+			if entered >= before.UnixMilli() {
+				return errEnough
+			}
+			if more = seq > floor+trimRows || bytes >= trimBytes; more {
+				return errEnough
+			}
+			t.Floors[lane], bytes, nums = seq, bytes+size, append(nums, num)
+			return nil
+		})
+	if err == nil {
+		err = execIn(t, "DELETE FROM timers WHERE task IN", nums)
+	}
+	if err != nil {
+		return false, err
+	}
+	return more, t.exec("DELETE FROM tasks WHERE lane = ? AND seq > ? AND seq <= ?", lane, floor, t.Floors[lane])
+}
+
 // A module that has been silent for this long is no longer listed.
 const moduleMemory = time.Hour
 
-// Sweep forgets nodes that were removed before a time, modules that are gone, and the failures of trimmed tasks. A
+// Sweep forgets removed nodes that were last heard before a time, modules that are gone, and the failures of trimmed tasks. A
 // failure that is still being retried stays, since the cache still has the old copy.
 func (s *Store) Sweep(ctx context.Context, fence Fence, before time.Time) error {
 	return s.lead(ctx, fence, func(t *tx) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -37,8 +38,7 @@ type tx struct {
 	bound   map[string]*sql.Stmt
 	dialect dialect
 	now     time.Time
-	// tiers is the highest tier, once something has asked.
-	tiers int
+	known   *extent
 }
 
 // A transaction that takes this long has met a database that is gone. Callers would rather be told than wait.
@@ -141,14 +141,24 @@ func (t *tx) each(query string, args row, fn func(*sql.Rows) error) error {
 	return rows.Err()
 }
 
-// eachIn is each for a query that ends in "IN", with any number of values.
-func eachIn[V string | uint64](t *tx, query string, values []V, fn func(*sql.Rows) error) error {
-	for chunk := range slices.Chunk(values, max(t.dialect.rows, 100)) {
-		args := make(row, len(chunk))
-		for i, v := range chunk {
-			args[i] = v
+// eachIn is each for a query that ends in "IN", with any number of values. first are the arguments before them.
+func eachIn[V string | uint64](t *tx, query string, values []V, fn func(*sql.Rows) error, first ...any) error {
+	return inChunks(query, first, values, func(query string, args row) error { return t.each(query, args, fn) })
+}
+
+// execIn is exec for a statement that ends in "IN".
+func execIn(t *tx, statement string, values []uint64, first ...any) error {
+	return inChunks(statement, first, values, func(statement string, args row) error { return t.exec(statement, args...) })
+}
+
+// inChunks fills each list up to a power of two with its last value, so that there are few statements to prepare.
+func inChunks[V string | uint64](query string, first row, values []V, run func(string, row) error) error {
+	for chunk := range slices.Chunk(values, 512) {
+		args, n := slices.Clone(first), 1<<bits.Len(uint(len(chunk)-1))
+		for i := range n {
+			args = append(args, chunk[min(i, len(chunk)-1)])
 		}
-		if err := t.each(query+" "+placeholders(len(args)), args, fn); err != nil {
+		if err := run(query+" "+placeholders(n), args); err != nil {
 			return err
 		}
 	}
@@ -176,8 +186,10 @@ func (t *tx) insert(statement string, rows []row) error {
 	for i, r := range rows {
 		args = append(args, r...)
 		count++
-		if text, ok := r[len(r)-1].(string); ok {
-			size += len(text)
+		for _, value := range r {
+			if text, ok := value.(string); ok {
+				size += len(text)
+			}
 		}
 		if count == t.dialect.rows || size >= statementBytes || i == len(rows)-1 {
 			one := placeholders(len(r))
@@ -191,7 +203,7 @@ func (t *tx) insert(statement string, rows []row) error {
 }
 
 // encode returns a body as it is stored.
-func encode[T Body | Node | Failure | Module](body *T) (string, error) {
+func encode[T Body | Node | Failure | Module | task.Work | []task.Problem](body *T) (string, error) {
 	text, err := json.Marshal(body, lenient)
 	return string(text), err
 }

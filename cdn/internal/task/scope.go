@@ -36,6 +36,9 @@ func (s Scope) check() *Refusal {
 			if err := CheckName(name); err != nil {
 				return bad(Index(scopeLists[j], i), err.Error())
 			}
+			if slices.Contains(names[:i], name) {
+				return bad(Index(scopeLists[j], i), fmt.Sprintf("%q is listed twice", name))
+			}
 		}
 	}
 	return nil

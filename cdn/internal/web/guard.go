@@ -8,7 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/culprit-go/culprit/cdn/internal/keys"
@@ -19,15 +19,18 @@ import (
 // Guard lets through the requests of known keys.
 type Guard struct {
 	Ring *keys.Ring
-	// held is the bytes of large bodies that handlers have in hand.
-	held atomic.Int64
+
+	mu sync.Mutex
+	// held is the bytes of large bodies that handlers have in hand, by key and in all.
+	held    map[string]int
+	allHeld int
 }
 
 const (
 	// A body up to this size costs no more than its connection does, and is not counted.
 	smallBody = 16 << 10
-	// Handling a body takes about five times its size.
-	maxHeld = 64 << 20
+	// Handling a body takes about five times its size. One key gets only half, so that its stalled uploads leave room.
+	maxHeld = 128 << 20
 )
 
 // Call is a request that the guard let through.
@@ -51,8 +54,8 @@ func Plain(h http.Handler) Handler {
 // For guards a handler, for keys with one of the roles and bodies up to a size.
 func (g *Guard) For(handler Handler, maxBody int, roles ...keys.Role) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		var held int64
-		defer func() { g.held.Add(-held) }()
+		held := 0
+		defer func() { g.hold(r, -held) }()
 		call, err := g.admit(w, r, maxBody, &held, slices.Contains(roles, keys.Admin))
 		if err == nil && !slices.Contains(roles, call.Key.Role) {
 			err = task.Refuse(http.StatusForbidden, "",
@@ -69,7 +72,7 @@ func (g *Guard) For(handler Handler, maxBody int, roles ...keys.Role) http.Handl
 
 func unauthorized(err error) error { return task.Refuse(http.StatusUnauthorized, "", err.Error()) }
 
-func (g *Guard) admit(w http.ResponseWriter, r *http.Request, maxBody int, held *int64, forAdmins bool) (Call, error) {
+func (g *Guard) admit(w http.ResponseWriter, r *http.Request, maxBody int, held *int, forAdmins bool) (Call, error) {
 	id := r.Header.Get(sign.KeyHeader)
 	// A browser sends a password by itself, whichever site made it ask, so a password opens nothing that writes.
 	if id == "" && forAdmins && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
@@ -109,8 +112,24 @@ func (g *Guard) byPassword(r *http.Request) *keys.Key {
 	return key
 }
 
+// hold counts more bytes, or fewer, for a request's key, and reports whether they fit.
+func (g *Guard) hold(r *http.Request, bytes int) bool {
+	if bytes == 0 {
+		return true
+	}
+	id := r.Header.Get(sign.KeyHeader)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.held == nil {
+		g.held = map[string]int{}
+	}
+	g.held[id] += bytes
+	g.allHeld += bytes
+	return g.held[id] <= maxHeld/2 && g.allHeld <= maxHeld
+}
+
 // readBody counts memory as bytes arrive, so that a length which is only claimed costs nothing.
-func (g *Guard) readBody(r *http.Request, limit int, held *int64) ([]byte, error) {
+func (g *Guard) readBody(r *http.Request, limit int, held *int) ([]byte, error) {
 	size := smallBody
 	if r.ContentLength >= 0 && r.ContentLength < smallBody {
 		size = int(r.ContentLength) + 1 // room to see the end
@@ -119,8 +138,7 @@ func (g *Guard) readBody(r *http.Request, limit int, held *int64) ([]byte, error
 	for r.ContentLength <= int64(limit) && len(body) <= limit {
 		if len(body) == cap(body) {
 			more := min(len(body), limit+1-len(body))
-			*held += int64(more)
-			if g.held.Add(int64(more)) > max(maxHeld, 2*int64(limit)) {
+			if *held += more; !g.hold(r, more) {
 				return nil, Unavailable("overloaded: too many large requests at once")
 			}
 			body = append(make([]byte, 0, len(body)+more), body...)

@@ -23,11 +23,13 @@ CREATE TABLE IF NOT EXISTS tasks (
   seq BIGINT NOT NULL,
   entered BIGINT NOT NULL,
   after_seq BIGINT NOT NULL,
-  stop TINYINT NOT NULL DEFAULT 0,
+  ending TINYINT NOT NULL DEFAULT 0,
   stop_no BIGINT NOT NULL DEFAULT 0,
   echo_seq BIGINT NOT NULL DEFAULT 0,
   echo_tier TINYINT NOT NULL DEFAULT 0,
-  body LONGBLOB NOT NULL,
+  size INT NOT NULL,
+  body MEDIUMBLOB NOT NULL,
+  work LONGBLOB NOT NULL,
   KEY tasks_log (lane, seq),
   KEY tasks_owner (owner, num)
 ) ENGINE = InnoDB;
@@ -63,7 +65,8 @@ CREATE TABLE IF NOT EXISTS failures (
   node VARBINARY(128) NOT NULL,
   lane TINYINT NOT NULL,
   due BIGINT NOT NULL,
-  body LONGBLOB NOT NULL,
+  body BLOB NOT NULL,
+  work LONGBLOB NOT NULL,
   PRIMARY KEY (task, node),
   KEY failures_due (node, lane, due)
 ) ENGINE = InnoDB;

@@ -16,7 +16,8 @@ CREATE TABLE meta (
 );
 INSERT INTO meta (id) VALUES (1);
 
--- The logs. A scheduled task has seq 0 until it is due. Times are Unix milliseconds.
+-- The logs. A scheduled task has seq 0 until it is due. Times are Unix milliseconds. The items are in work, apart
+-- from body, since they may take megabytes and a state does not depend on them.
 CREATE TABLE tasks (
   num INTEGER PRIMARY KEY,
   owner TEXT NOT NULL,
@@ -24,11 +25,13 @@ CREATE TABLE tasks (
   seq INTEGER NOT NULL,
   entered INTEGER NOT NULL,
   after_seq INTEGER NOT NULL,
-  stop INTEGER NOT NULL DEFAULT 0,
+  ending INTEGER NOT NULL DEFAULT 0,
   stop_no INTEGER NOT NULL DEFAULT 0,
   echo_seq INTEGER NOT NULL DEFAULT 0,
   echo_tier INTEGER NOT NULL DEFAULT 0,
-  body TEXT NOT NULL
+  size INTEGER NOT NULL,
+  body TEXT NOT NULL,
+  work TEXT NOT NULL
 );
 CREATE INDEX tasks_log ON tasks (lane, seq);
 CREATE INDEX tasks_owner ON tasks (owner);
@@ -55,13 +58,14 @@ CREATE INDEX timers_due ON timers (kind, due);
 CREATE TABLE nodes (name TEXT PRIMARY KEY, rev INTEGER NOT NULL, body TEXT NOT NULL);
 CREATE INDEX nodes_rev ON nodes (rev);
 
--- due is 0 once nothing is left to retry.
+-- due is 0 once nothing is left to retry. work has the problems of body again, with their items.
 CREATE TABLE failures (
   task INTEGER NOT NULL,
   node TEXT NOT NULL,
   lane INTEGER NOT NULL,
   due INTEGER NOT NULL,
   body TEXT NOT NULL,
+  work TEXT NOT NULL,
   PRIMARY KEY (task, node)
 );
 CREATE INDEX failures_due ON failures (node, lane, due);
