@@ -40,10 +40,10 @@ func eachStore(b *testing.B, run func(*testing.B, *site), args ...string) {
 }
 
 // twoTiers adds a proxy, a Varnish parent and an nginx edge.
-func (s *site) twoTiers() (parent, edge node) {
+func (s *site) twoTiers() (edge node) {
 	s.addProxies(1)
-	parent = s.node("parent", 1, caches.Varnish, s.originAt)
-	return parent, s.node("edge", 2, caches.Nginx, parent.Address)
+	parent := s.node("parent", 1, caches.Varnish, s.originAt)
+	return s.node("edge", 2, caches.Nginx, parent.Address)
 }
 
 func batchOf(tasks, urls int) string {
@@ -120,7 +120,7 @@ var purgedLine = regexp.MustCompile(`msg=purged .*elapsed_ms=([\d.]+)`)
 func BenchmarkLatency(b *testing.B) {
 	const tasks, every = 6000, 5 * time.Millisecond
 	eachStore(b, func(b *testing.B, s *site) {
-		_, edge := s.twoTiers()
+		edge := s.twoTiers()
 		all := paths("/page", tasks)
 		s.warm(edge.Cache, all...)
 		var sending sync.WaitGroup
@@ -216,6 +216,7 @@ func databaseBytes(t testing.TB, dir string) int64 {
 }
 
 // BenchmarkCatchUp has a Varnish node come back to a million purges, beside the same purges sent straight to the cache.
+// A node whose cache takes no time then shows how fast the log can be delivered.
 func BenchmarkCatchUp(b *testing.B) {
 	const total = 1_000_000
 	for _, urls := range []int{100, 1} {
@@ -246,6 +247,10 @@ func BenchmarkCatchUp(b *testing.B) {
 			b.ReportMetric(direct, "direct-purges/s")
 			b.ReportMetric(rate, "purges/s")
 			b.ReportMetric(100*rate/direct, "%")
+
+			start = time.Now()
+			s.simulateReady("new", top, hooked{})
+			b.ReportMetric(total/time.Since(start).Seconds(), "purges/s-with-no-cache")
 		})
 	}
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,19 +69,29 @@ func (p *purger) run(ctx context.Context, jobs []*job, patience time.Duration) {
 	r.workers.Wait()
 }
 
-// work takes items until there are none. If one hangs, a timer's goroutine takes this one's place in the round.
+// work takes items until there are none. If one hangs, a timer's goroutine takes this one's place in the round, and the call
+// is left the rest of its time.
 func (r *round) work() {
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	var current atomic.Pointer[jobItem]
+	takeover := time.AfterFunc(math.MaxInt64, func() {
+		it := current.Load()
+		timeout := time.AfterFunc(r.settings.PurgeTimeout-r.patienceWith(it), cancel)
+		context.AfterFunc(ctx, func() { timeout.Stop() })
+		r.failed(it, fmt.Errorf("the cache took more than %v", r.patienceWith(it)))
+		r.work()
+	})
+	takeover.Stop()
 	for i := r.next.Add(1) - 1; i < int64(len(r.items)) && r.ctx.Err() == nil; i = r.next.Add(1) - 1 {
-		it, patience := r.items[i], r.patience
-		if it.Kind != target.URL {
-			patience *= patternPatience
-		}
+		it := &r.items[i]
+		current.Store(it)
 		r.calls <- struct{}{}
-		takeover := time.AfterFunc(patience, func() {
-			r.failed(it, fmt.Errorf("the cache took more than %v", patience))
-			r.work()
-		})
-		err := r.purge(it.Item)
+		takeover.Reset(r.patienceWith(it))
+		t, err := parse(it.Item)
+		if err == nil {
+			err = r.cache.Purge(ctx, t)
+		}
 		<-r.calls
 		switch {
 		case !takeover.Stop():
@@ -95,17 +106,14 @@ func (r *round) work() {
 	r.workers.Done()
 }
 
-func (r *round) purge(item task.Item) error {
-	t, err := parse(item)
-	if err != nil {
-		return err
+func (r *round) patienceWith(it *jobItem) time.Duration {
+	if it.Kind == target.URL {
+		return min(r.patience, r.settings.PurgeTimeout)
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, r.settings.PurgeTimeout)
-	defer cancel()
-	return r.cache.Purge(ctx, t)
+	return min(patternPatience*r.patience, r.settings.PurgeTimeout)
 }
 
-func (r *round) failed(it jobItem, err error) {
+func (r *round) failed(it *jobItem, err error) {
 	r.doubt(r.ctx, err, r.streak.Add(1))
 	if r.ctx.Err() == nil {
 		r.counts.failed.Add(1)

@@ -18,6 +18,8 @@ const (
 	// Retries come in the answer to a report. So for a while after a failure, reports are sent this often.
 	retryPoll    = 250 * time.Millisecond
 	retryPollFor = 10 * time.Second
+	// No node waits for the last tier, which has most of them. So its progress is gathered for this long.
+	lastTierPace = 50 * time.Millisecond
 )
 
 // report sends progress as soon as there is some, and heartbeats between, one request at a time.
@@ -49,7 +51,14 @@ func (s *session) report(ctx context.Context) error {
 			return errReset
 		}
 		backoff = relay.Backoff{}
-		s.update(func() { s.obey(r, orders[0]) })
+		awaited := true
+		s.update(func() {
+			s.obey(r, orders[0])
+			awaited = s.view == nil || s.settings.Tier < s.view.Tiers || s.unsent != [task.Lanes]int{}
+		})
+		if !awaited {
+			sleep(ctx, lastTierPace)
+		}
 		if time.Since(lastFailure) < retryPollFor {
 			pause = min(pause, retryPoll)
 		}

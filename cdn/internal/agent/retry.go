@@ -32,7 +32,7 @@ func (s *session) runRetries(ctx context.Context, limits *origins) {
 func (s *session) retry(ctx context.Context, r fleet.Retry, purger *purger, limits *origins) {
 	j := &job{Work: r.Work, retry: true}
 	if r.Lane == task.Purges {
-		purger.run(ctx, []*job{j}, 2*s.settings.PurgeTimeout) // each gets all its time
+		purger.run(ctx, []*job{j}, s.settings.PurgeTimeout) // each gets all its time
 	} else {
 		s.prefetch(ctx, j, limits)
 	}

@@ -61,7 +61,7 @@ func (c *Agent) finish() error {
 	c.Node, c.Kind = c.Name, c.Cache.Kind
 	c.Instance = fmt.Sprintf("%.200s", cmp.Or(c.Instance, Host()+"/"+cmp.Or(c.Cache.Address, caches.DefaultAddress)))
 	return errors.Join(
-		c.Common.finish(), c.Upstream.finish(), c.Place.Validate(c.Node), c.Cache.Validate(),
+		c.Common.finish(), c.Upstream.finish(), c.Validate(c.Node), c.Cache.Validate(),
 		atLeast("unready_after", c.UnreadyAfter, 0),
 		atLeast("purge_patience", c.Patience, time.Millisecond),
 		atLeast("purge_timeout", c.PurgeTimeout, time.Millisecond),

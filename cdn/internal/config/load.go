@@ -4,6 +4,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -184,7 +185,7 @@ func explain(err error) error {
 
 // atLeast checks a setting's lower bound.
 func atLeast[N int | float64 | time.Duration](name string, value, least N) error {
-	if !(value >= least) {
+	if cmp.Less(value, least) { // as NaN is
 		return fmt.Errorf("%s is %v, and must be at least %v", name, value, least)
 	}
 	return nil

@@ -46,7 +46,7 @@ func StartProxy(name, region string, upstream fleet.Source, log *slog.Logger) *P
 		func(batch []*relayed) error { return p.forward(ctx, batch) })
 	p.running.Go(func() {
 		Follow(ctx, upstream, log, func(view *fleet.View, err error) {
-			p.Tail.Follow(view)
+			p.Follow(view)
 			p.Set(view, err)
 		})
 	})

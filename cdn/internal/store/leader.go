@@ -80,7 +80,7 @@ func (t Timer) row() row {
 
 // Due returns timers of a kind that are due, the oldest first.
 func (s *Store) Due(ctx context.Context, kind TimerKind, limit int) (timers []Timer, _ error) {
-	err := s.read(ctx, func(t *tx) error {
+	err := s.look(ctx, func(t *tx) error {
 		return t.each("SELECT task, due, attempts, sent FROM timers WHERE kind = ? AND due <= ? ORDER BY due, task LIMIT ?",
 			row{kind, t.now.UnixMilli(), limit}, func(rows *sql.Rows) error {
 				timer := Timer{Kind: kind}

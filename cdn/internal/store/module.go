@@ -35,7 +35,7 @@ func (s *Store) Beat(ctx context.Context, modules []Module) error {
 
 // Modules returns the last heartbeats, by role and name.
 func (s *Store) Modules(ctx context.Context) (modules []Module, _ error) {
-	err := s.read(ctx, func(t *tx) error {
+	err := s.look(ctx, func(t *tx) error {
 		return t.each("SELECT body FROM modules ORDER BY role, name", nil, func(rows *sql.Rows) error {
 			var body sql.RawBytes
 			if err := rows.Scan(&body); err != nil {

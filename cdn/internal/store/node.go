@@ -48,14 +48,16 @@ var ErrNoNode = errors.New("no such node")
 
 // Changes returns the counters, and the nodes that changed after a revision.
 func (s *Store) Changes(ctx context.Context, rev uint64) (meta Meta, nodes []*Node, err error) {
-	err = s.read(ctx, func(t *tx) error {
-		if err := t.loadMeta(""); err != nil {
-			return err
-		}
-		if meta = t.Meta; meta.Rev != rev {
-			nodes, err = t.nodesSince(rev)
-		}
-		return err
+	err = s.look(ctx, func(t *tx) error {
+		return t.each("SELECT "+metaColumns+", body FROM meta LEFT JOIN nodes ON nodes.rev > ? WHERE id = 1", row{rev},
+			func(rows *sql.Rows) error {
+				var body sql.RawBytes
+				if err := rows.Scan(append(meta.columns(), &body)...); err != nil || len(body) == 0 {
+					return err
+				}
+				nodes = append(nodes, new(Node))
+				return json.Unmarshal(body, nodes[len(nodes)-1])
+			})
 	})
 	return meta, nodes, err
 }

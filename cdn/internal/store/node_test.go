@@ -21,7 +21,7 @@ func (d db) report(r fleet.Report) fleet.Order {
 
 // join returns a node's next report.
 func (d db) join(name string, tier int) fleet.Report {
-	r := fleet.Report{Node: name, Hello: true, Log: d.Store.Log()}
+	r := fleet.Report{Node: name, Hello: true, Log: d.log}
 	r.Region, r.Tier, r.Session, r.Instance, r.Health = "eu", tier, "session", name, fleet.Ready
 	r.Cursors = d.report(r).Cursors
 	r.Hello = false

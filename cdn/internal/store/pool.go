@@ -58,8 +58,8 @@ func (t *tx) prepared(query string) *sql.Stmt {
 	if stmt != nil {
 		return stmt
 	}
-	if stmt = t.pool.statement(query); stmt == nil {
-		return nil
+	if stmt = t.pool.statement(query); stmt == nil || t.sql == nil {
+		return stmt
 	}
 	if t.bound == nil {
 		t.bound = map[string]*sql.Stmt{}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,58 +17,71 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/testbed"
 )
 
-// db is an empty database, with one Store on it. open returns another, as a second engine would have.
+// db is a database with one Store on it.
 type db struct {
 	*testing.T
 	*Store
-	open func() (*Store, error)
+	backend
+}
+
+// backend is one empty database. open returns a Store on it, as another engine would have, and driver and dsn reach it
+// without one.
+type backend struct {
+	open        func() (*Store, error)
+	driver, dsn string
 }
 
 // TestStores is the one suite that both databases pass.
 func TestStores(t *testing.T) {
-	suite := map[string]func(db){
-		"each lane is a log":                   eachLaneIsALog,
-		"numbers become visible in order":      numbersBecomeVisibleInOrder,
-		"a batch is stored once":               aBatchIsStoredOnce,
-		"text stays text":                      textStaysText,
-		"the largest tasks fit":                theLargestTasksFit,
-		"a scheduled task enters when due":     aScheduledTaskEntersWhenDue,
-		"a stopped task is skipped":            aStoppedTaskIsSkipped,
-		"the first ending wins":                theFirstEndingWins,
-		"a cancelled task is not retried":      aCancelledTaskIsNotRetried,
-		"a removed node stays removed":         aRemovedNodeStaysRemoved,
-		"a deposed leader changes nothing":     aDeposedLeaderChangesNothing,
-		"trimming leaves a floor":              trimmingLeavesAFloor,
-		"cursors only advance":                 cursorsOnlyAdvance,
-		"a retry that succeeds is echoed":      aRetryThatSucceedsIsEchoed,
-		"an old retry clears no new failure":   anOldRetryClearsNoNewFailure,
-		"retries are given up":                 retriesAreGivenUp,
-		"a newer format is refused":            aNewerFormatIsRefused,
-		"engines may start together":           enginesMayStartTogether,
-		"the database of format 1 opens whole": formatOneOpensWhole,
+	opened := map[string]func(db){
+		"each lane is a log":                 eachLaneIsALog,
+		"numbers become visible in order":    numbersBecomeVisibleInOrder,
+		"a batch is stored once":             aBatchIsStoredOnce,
+		"text stays text":                    textStaysText,
+		"the largest tasks fit":              theLargestTasksFit,
+		"a scheduled task enters when due":   aScheduledTaskEntersWhenDue,
+		"a stopped task is skipped":          aStoppedTaskIsSkipped,
+		"the first ending wins":              theFirstEndingWins,
+		"a deposed leader changes nothing":   aDeposedLeaderChangesNothing,
+		"trimming leaves a floor":            trimmingLeavesAFloor,
+		"cursors only advance":               cursorsOnlyAdvance,
+		"a retry that succeeds is echoed":    aRetryThatSucceedsIsEchoed,
+		"an old retry clears no new failure": anOldRetryClearsNoNewFailure,
+		"retries are given up":               retriesAreGivenUp,
+		"a cancelled task is not retried":    aCancelledTaskIsNotRetried,
+		"a removed node stays removed":       aRemovedNodeStaysRemoved,
+		"a newer format is refused":          aNewerFormatIsRefused,
 	}
-	run := func(t *testing.T, opener func(*testing.T) func() (*Store, error)) {
-		for name, test := range suite {
+	unopened := map[string]func(db){
+		"engines may start together": enginesMayStartTogether,
+		"format 1 opens whole":       formatOneOpensWhole,
+	}
+	run := func(t *testing.T, create func(*testing.T) backend) {
+		for name, test := range opened {
 			t.Run(name, func(t *testing.T) {
-				d := db{T: t, open: opener(t)}
-				if !strings.Contains(name, "together") && !strings.Contains(name, "format 1") {
-					d.Store = d.another()
-				}
+				d := db{T: t, backend: create(t)}
+				d.Store = d.another()
 				test(d)
 			})
 		}
+		for name, test := range unopened {
+			t.Run(name, func(t *testing.T) { test(db{T: t, backend: create(t)}) })
+		}
 	}
 	t.Run("sqlite", func(t *testing.T) {
-		run(t, func(t *testing.T) func() (*Store, error) {
-			dir := t.TempDir() + "/odd ?name#%41"
-			return func() (*Store, error) { return OpenSQLite(t.Context(), dir) }
+		run(t, func(t *testing.T) backend {
+			dir := filepath.Join(t.TempDir(), "odd #%41")
+			if err := os.Mkdir(dir, 0o700); err != nil {
+				t.Fatal(err)
+			}
+			return backend{func() (*Store, error) { return OpenSQLite(t.Context(), dir) }, "sqlite", filepath.Join(dir, File)}
 		})
 	})
 	t.Run("mysql", func(t *testing.T) {
 		server := testbed.MariaDB(t)
-		run(t, func(t *testing.T) func() (*Store, error) {
+		run(t, func(t *testing.T) backend {
 			dsn := server.NewDatabase(t)
-			return func() (*Store, error) { return OpenMySQL(t.Context(), dsn, slog.New(slog.DiscardHandler)) }
+			return backend{func() (*Store, error) { return OpenMySQL(t.Context(), dsn, slog.New(slog.DiscardHandler)) }, "mysql", dsn}
 		})
 	})
 }

@@ -84,7 +84,7 @@ func scanTask(rows *sql.Rows) (*Task, error) {
 // Read returns a page from the start of a range.
 func (s *Store) Read(ctx context.Context, r fleet.Range) (entries []fleet.Entry, _ error) {
 	var size fleet.PageSize
-	err := s.read(ctx, func(t *tx) error {
+	err := s.look(ctx, func(t *tx) error {
 		upTo, err := t.pageEnd(r)
 		if err != nil {
 			return err

@@ -31,7 +31,8 @@ type Meta struct {
 // tx is a transaction. In one that writes, changes to the Meta are stored at the commit.
 type tx struct {
 	Meta
-	ctx  context.Context
+	ctx context.Context
+	// sql is nil where each statement stands alone.
 	sql  *sql.Tx
 	pool *pool
 	// bound has the pool's statements that the transaction has used.
@@ -79,6 +80,14 @@ func (s *Store) read(ctx context.Context, fn func(*tx) error) error {
 	return s.transact(ctx, s.reader, options, fn)
 }
 
+// look runs fn with no transaction, which spares MySQL three round trips. Each statement sees a snapshot of its own.
+func (s *Store) look(ctx context.Context, fn func(*tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, txTimeout)
+	defer cancel()
+	s.reader.prepareWanted(ctx)
+	return fn(&tx{ctx: ctx, pool: s.reader, dialect: s.dialect, now: time.Now()})
+}
+
 func (s *Store) transact(ctx context.Context, db *pool, options *sql.TxOptions, fn func(*tx) error) error {
 	db.prepareWanted(ctx)
 	t, err := db.BeginTx(ctx, options)
@@ -92,12 +101,14 @@ func (s *Store) transact(ctx context.Context, db *pool, options *sql.TxOptions, 
 	return t.Commit()
 }
 
+const metaColumns = "last_task, purge_head, prefetch_head, purge_floor, prefetch_floor, meta.rev, stops, leader, leader_until, fence"
+
+func (m *Meta) columns() row {
+	return row{&m.lastTask, &m.Heads[0], &m.Heads[1], &m.Floors[0], &m.Floors[1], &m.Rev, &m.Stops, &m.Leader, &m.leaderUntil, &m.Fence}
+}
+
 func (t *tx) loadMeta(lock string) error {
-	err := t.each(`SELECT last_task, purge_head, prefetch_head, purge_floor, prefetch_floor,
-		rev, stops, leader, leader_until, fence FROM meta WHERE id = 1`+lock, nil, func(rows *sql.Rows) error {
-		return rows.Scan(&t.lastTask, &t.Heads[0], &t.Heads[1], &t.Floors[0], &t.Floors[1],
-			&t.Rev, &t.Stops, &t.Leader, &t.leaderUntil, &t.Fence)
-	})
+	err := t.each("SELECT "+metaColumns+" FROM meta WHERE id = 1"+lock, nil, func(rows *sql.Rows) error { return rows.Scan(t.columns()...) })
 	t.now = time.Now()
 	return err
 }
@@ -117,6 +128,9 @@ func (t *tx) exec(query string, args ...any) (err error) {
 func (t *tx) query(query string, args row) (*sql.Rows, error) {
 	if stmt := t.prepared(query); stmt != nil {
 		return stmt.Query(args...)
+	}
+	if t.sql == nil {
+		return t.pool.QueryContext(t.ctx, query, args...)
 	}
 	return t.sql.QueryContext(t.ctx, query, args...)
 }

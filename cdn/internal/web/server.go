@@ -129,6 +129,8 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, drain time.Dur
 		s.log.Warn("closing connections whose requests did not end")
 		_ = server.Close()
 	}
-	<-ended
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
