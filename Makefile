@@ -4,15 +4,15 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/culprit-go/culprit/internal/version.stamp=$(VERSION) \
 	-X github.com/culprit-go/culprit/cdn/internal/version.stamp=$(VERSION)
 
-LINT_VERSION := v2.15.0
+LINT_VERSION := v2.12.2
 LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-# What runs inside a user's service is also tested under the race detector, as are refreshd's roles. That needs a C compiler.
+# What runs inside a user's service is also tested under the race detector, which needs a C compiler.
 IN_SERVICE := $(wildcard auto holmes sink hedge cache gctune internal/limits internal/sense internal/capture internal/incident internal/deliver)
 
 each = set -e; for dir in $(MODULES); do (cd "$$dir" && $(1)); done
 
-.PHONY: build install build-refreshd install-refreshd test race lint lint-version portable tidy
+.PHONY: build install build-refreshd install-refreshd test race race-refreshd lint lint-version portable tidy
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/culprit ./cmd/culprit
@@ -32,7 +32,10 @@ test:
 
 race:
 	go test -race -short $(if $(wildcard *.go),.) $(IN_SERVICE:%=./%/...) ./contrib/grpc/...
-	go test -race -short ./cdn/e2e
+
+# Building SQLite for the race detector takes minutes, so CI leaves this out.
+race-refreshd:
+	go test -race -p 1 ./cdn/...
 
 lint:
 	@$(call each,go vet ./... && $(LINT) run --config "$(CURDIR)/.golangci.yml" ./...)
@@ -40,11 +43,11 @@ lint:
 lint-version:
 	@echo $(LINT_VERSION)
 
-# Each module builds without the workspace, and the root builds for macOS and Windows.
+# Each module builds without the workspace, and the root builds for macOS and Windows, unoptimised to save time.
 portable:
 	@$(call each,GOWORK=off go vet ./...)
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=windows GOARCH=amd64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l' ./...
+	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l' ./...
 
 tidy:
 	@$(call each,GOWORK=off go mod tidy)

@@ -130,9 +130,6 @@ func killed(what string, p *process, length time.Duration, carriesOn bool) outag
 const shortOutage, longOutage = 300 * time.Millisecond, 2500 * time.Millisecond
 
 func newStorm(t *testing.T, engines int, args ...string) *storm {
-	if testing.Short() {
-		t.Skip("it takes most of a minute")
-	}
 	r := newReceiver(t)
 	return &storm{receiver: r, site: newSiteOf(t, engines, slices.Concat(args, soonOffline,
 		[]string{"--repeat-after", "500ms", "--callback-hosts", r.Listener.Addr().String()})...)}

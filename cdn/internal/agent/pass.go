@@ -105,7 +105,9 @@ func (s *session) nextStep(p pass, st *step) bool {
 }
 
 // doStep does one page of a step, and returns where that ends.
-func (s *session) doStep(ctx context.Context, p pass, st step, purger *purger, ahead *sync.WaitGroup) (uint64, []fleet.Failure, error) {
+func (s *session) doStep(
+	ctx context.Context, p pass, st step, purger *purger, ahead *sync.WaitGroup,
+) (uint64, []fleet.Failure, error) {
 	if st.flush {
 		s.log.Warn("flushing the cache: purges that it lacks are past the log's retention", "cursor", st.After, "up_to", st.UpTo)
 		err := s.cache.Flush(ctx)

@@ -95,7 +95,8 @@ func (a *API) list(w http.ResponseWriter, c web.Call) error {
 		return err
 	}
 	f := engine.Filter{
-		Owner: q.Get("key"), Status: task.State(q.Get("status")), Type: task.Type(q.Get("type")), Before: q.Get("before"), Limit: defaultLimit,
+		Owner: q.Get("key"), Status: task.State(q.Get("status")), Type: task.Type(q.Get("type")),
+		Before: q.Get("before"), Limit: defaultLimit,
 	}
 	if limit := q.Get("limit"); limit != "" {
 		f.Limit, err = strconv.Atoi(limit)

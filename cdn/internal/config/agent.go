@@ -29,7 +29,8 @@ func (c *Agent) Flags(f *pflag.FlagSet) {
 	f.StringSliceVar(&c.Groups, "groups", nil, "`names` by which a task's scope can select the node")
 	f.IntVar(&c.Tier, "tier", 1, "1 if the cache fetches from origins, 2 if from tier 1, and so on")
 	f.StringSliceVar(&c.ParentRegions, "parent-regions", nil, "`regions` of the caches that it fetches from (default: all)")
-	f.StringVar(&c.Instance, "instance", "", "`text` that changes only if another cache takes the name (default: host name and cache address)")
+	f.StringVar(&c.Instance, "instance", "",
+		"`text` that changes only if another cache takes the name (default: host name and cache address)")
 	f.StringVar(&c.Cache.Kind, "cache-kind", "", "varnish, nginx or trafficserver")
 	f.StringVar(&c.Cache.Address, "cache-address", "", "`address` of the cache's listener for the agent (default: as in the samples)")
 	f.StringVar(&c.Cache.Dir, "cache-dir", "", "nginx's cache `directory`")

@@ -96,8 +96,9 @@ func (u *Upstream) finish() (err error) {
 		return errors.New("there is no upstream: give --upstream http://HOST:PORT")
 	}
 	for i, text := range u.URLs {
-		parsed, err := url.Parse(strings.TrimRight(text, "/"))
-		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Scheme+"://"+parsed.Host != strings.TrimRight(text, "/") {
+		text = strings.TrimRight(text, "/")
+		parsed, err := url.Parse(text)
+		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Scheme+"://"+parsed.Host != text {
 			return fmt.Errorf("upstream %d must have the form http://HOST:PORT or https://HOST:PORT", i+1)
 		}
 		u.URLs[i] = parsed.String()

@@ -84,7 +84,9 @@ func (e *Engine) receipt(batch *store.Batch, tasks int) task.Accepted {
 
 // recall answers a batch that is not valid now. It may have been when it was first sent, as before its deadline.
 func (e *Engine) recall(s *Submission, batch *store.Batch, refusal *task.Refusal) (task.Accepted, error) {
-	if ctx := context.Background(); batch.Token != "" && e.reading(ctx, func() error { return e.parts.Store.Recall(ctx, batch) }) == nil && batch.Repeat {
+	ctx := context.Background()
+	look := func() error { return e.parts.Store.Recall(ctx, batch) }
+	if batch.Token != "" && e.reading(ctx, look) == nil && batch.Repeat {
 		return e.receipt(batch, len(s.Batch.Tasks)), nil
 	}
 	return task.Accepted{}, refusal

@@ -40,7 +40,8 @@ func (e *Engine) commitReports(batch []*reported) error {
 		}
 	}
 	ctx := context.Background()
-	orders, err := e.parts.Store.Report(ctx, all, store.Policy{Attempts: e.settings.Attempts, SeenSince: e.follower.latest.Load().SeenSince})
+	policy := store.Policy{Attempts: e.settings.Attempts, SeenSince: e.follower.latest.Load().SeenSince}
+	orders, err := e.parts.Store.Report(ctx, all, policy)
 	if err != nil {
 		return e.failed(ctx, err)
 	}

@@ -81,7 +81,8 @@ func (w *walk) visit(n *store.Node) {
 	w.passed = w.passed || entered && at.Repeat >= t.Seq
 	repeated := entered && at.Repeat >= need
 	// With no parent in scope, one that returns has nothing to purge, and so there is nothing to wait for.
-	finished := repeated && (at.Final >= need || !slices.ContainsFunc(w.inScope, func(p tierIn) bool { return n.Below(p.region, p.tier) }))
+	isParent := func(p tierIn) bool { return n.Below(p.region, p.tier) }
+	finished := repeated && (at.Final >= need || !slices.ContainsFunc(w.inScope, isParent))
 	done := finished && failure == nil
 	inScope := n.InScope(t)
 	counts := inScope && w.counts(n, done, failure)

@@ -90,7 +90,9 @@ func reportFor(ctx context.Context, source fleet.Source, key *keys.Key, r fleet.
 	return orders, err
 }
 
-func route[In, Out any](mux *http.ServeMux, guard *web.Guard, path string, limit int, serve func(context.Context, *keys.Key, In) (Out, error)) {
+func route[In, Out any](
+	mux *http.ServeMux, guard *web.Guard, path string, limit int, serve func(context.Context, *keys.Key, In) (Out, error),
+) {
 	mux.Handle("POST "+path, guard.For(func(w http.ResponseWriter, c web.Call) error {
 		var in In
 		if err := json.Unmarshal(c.Body, &in); err != nil {

@@ -174,8 +174,8 @@ func (t *tx) recordFailures(n *Node, reported []fleet.Failure, attempts int) err
 }
 
 func (t *tx) saveFailures(node string, failures map[uint64]*Failure, attempts int) error {
-	skipped := map[uint64]bool{}
-	err := eachIn(t, "SELECT num FROM tasks WHERE stop_no > 0 AND num IN", slices.Collect(maps.Keys(failures)), func(rows *sql.Rows) error {
+	skipped, nums := map[uint64]bool{}, slices.Collect(maps.Keys(failures))
+	err := eachIn(t, "SELECT num FROM tasks WHERE stop_no > 0 AND num IN", nums, func(rows *sql.Rows) error {
 		var num uint64
 		err := rows.Scan(&num)
 		skipped[num] = true

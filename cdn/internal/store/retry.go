@@ -18,7 +18,8 @@ func (t *tx) handOutRetries(reports []*fleet.Report, orders []fleet.Order) error
 		}
 	}
 	var failing []string
-	err := eachIn(t, "SELECT name FROM nodes WHERE EXISTS (SELECT 1 FROM failures WHERE node = name AND lane IN (0, 1) AND due > 0) AND name IN",
+	err := eachIn(t, `SELECT name FROM nodes
+		WHERE EXISTS (SELECT 1 FROM failures WHERE node = name AND lane IN (0, 1) AND due > 0) AND name IN`,
 		slices.Collect(maps.Keys(asking)), func(rows *sql.Rows) error {
 			failing = append(failing, "")
 			return rows.Scan(&failing[len(failing)-1])
@@ -105,7 +106,8 @@ func (t *tx) echo(n *Node, items map[uint64]task.Work) error {
 		rows = append(rows, e.row(t, "", t.Heads[task.Purges], 0))
 	}
 	// The last of the echoes stands for them all, which costs a task a moment at most.
-	err = execIn(t, "UPDATE tasks SET echo_tier = CASE WHEN echo_tier BETWEEN 1 AND ? THEN echo_tier ELSE ? END, echo_seq = ? WHERE num IN",
+	err = execIn(t, `UPDATE tasks SET echo_tier = CASE WHEN echo_tier BETWEEN 1 AND ? THEN echo_tier ELSE ? END, echo_seq = ?
+		WHERE num IN`,
 		nums, n.Tier, n.Tier, t.Heads[task.Purges])
 	if err != nil {
 		return err

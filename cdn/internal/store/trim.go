@@ -42,8 +42,8 @@ func (s *Store) Trim(ctx context.Context, fence Fence, before time.Time) (more b
 func (t *tx) trimLane(lane task.Lane, before time.Time) (more bool, _ error) {
 	floor, bytes := t.Floors[lane], int64(0)
 	var nums []uint64
-	err := t.each("SELECT num, seq, entered, size FROM tasks WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?", row{lane, floor, trimRows + 1},
-		func(rows *sql.Rows) error {
+	err := t.each("SELECT num, seq, entered, size FROM tasks WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?",
+		row{lane, floor, trimRows + 1}, func(rows *sql.Rows) error {
 			var num, seq uint64
 			var entered, size int64
 			if err := rows.Scan(&num, &seq, &entered, &size); err != nil {

@@ -108,7 +108,8 @@ func (m *Meta) columns() row {
 }
 
 func (t *tx) loadMeta(lock string) error {
-	err := t.each("SELECT "+metaColumns+" FROM meta WHERE id = 1"+lock, nil, func(rows *sql.Rows) error { return rows.Scan(t.columns()...) })
+	err := t.each("SELECT "+metaColumns+" FROM meta WHERE id = 1"+lock, nil,
+		func(rows *sql.Rows) error { return rows.Scan(t.columns()...) })
 	t.now = time.Now()
 	return err
 }
