@@ -195,7 +195,7 @@ func TestEnginesShareRateLimitsAndIdempotencyKeys(t *testing.T) {
 			accepted++
 		}
 	}
-	lostRedis := strings.Contains(s.engines[0].log()+s.engines[1].log(), "Redis is lost")
+	lostRedis := strings.Contains(s.engines[0].log()+s.engines[1].log(), "Redis is out of use")
 	if wait, _ := strconv.Atoi(last.header.Get("Retry-After")); accepted != 10 && !lostRedis || last.status != 429 || wait < 1 {
 		t.Errorf("%d were accepted, and the last got %+v", accepted, last)
 	}

@@ -132,7 +132,7 @@ const shortOutage, longOutage = 300 * time.Millisecond, 2500 * time.Millisecond
 func newStorm(t *testing.T, engines int, args ...string) *storm {
 	r := newReceiver(t)
 	return &storm{receiver: r, site: newSiteOf(t, engines, slices.Concat(args, soonOffline,
-		[]string{"--repeat-after", "500ms", "--callback-hosts", r.Listener.Addr().String()})...)}
+		[]string{"--repeat-after", "1s", "--callback-hosts", r.Listener.Addr().String()})...)}
 }
 
 func (s *storm) run(outages []outage) {

@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"crypto/x509"
+	"database/sql"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +25,7 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/client"
 	"github.com/culprit-go/culprit/cdn/internal/fleet"
 	"github.com/culprit-go/culprit/cdn/internal/stats"
+	"github.com/culprit-go/culprit/cdn/internal/store"
 	"github.com/culprit-go/culprit/cdn/internal/task"
 	"github.com/culprit-go/culprit/cdn/internal/testbed"
 )
@@ -166,6 +170,30 @@ func TestAgentsFollowADatabaseThatWasRestoredOrReplaced(t *testing.T) {
 			t.Errorf("the id of a task that is gone finds %+v", a)
 		}
 	}
+}
+
+func TestADatabaseThatTakesNoWritesFailsReadinessAndBlamesNoNode(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := newSiteOf(t, 1, "--data", dir, "--offline-after", "5s")
+	s.simulateReady("node", top, hooked{})
+	db, err := sql.Open("sqlite", "file:"+filepath.Join(dir, store.File)+"?_pragma=busy_timeout(60000)")
+	must(t, err)
+	defer db.Close()
+	awaitReadiness := func(statements string, want int) {
+		_, err := db.Exec(statements)
+		must(t, err)
+		testbed.Eventually(t, fmt.Sprint("/readyz answers ", want), func() bool { return s.engines[0].readiness() == want })
+	}
+
+	awaitReadiness(`CREATE TRIGGER no_modules BEFORE INSERT ON modules BEGIN SELECT RAISE(ABORT, 'the disk is full'); END;
+		CREATE TRIGGER no_nodes BEFORE INSERT ON nodes BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`, http.StatusServiceUnavailable)
+	time.Sleep(5500 * time.Millisecond)
+	if n := s.stats().Nodes[0]; n.State != "ready" {
+		t.Errorf("the node that cannot report is %s", n.State)
+	}
+	awaitReadiness("DROP TRIGGER no_modules; DROP TRIGGER no_nodes", http.StatusOK)
+	s.await(s.submit(purge("/page")), task.Complete)
 }
 
 func TestReload(t *testing.T) {

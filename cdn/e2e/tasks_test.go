@@ -350,15 +350,11 @@ func TestCallbacksAreSignedAndRetried(t *testing.T) {
 	t.Parallel()
 	r := newReceiver(t)
 	s := newSite(t, "--callback-hosts", r.Listener.Addr().String())
-	s.simulateReady("node", top, hooked{})
+	a, _ := s.simulate("node", top, hooked{})
+	s.awaitNode("node", "ready")
 	_, err := s.ops.Drain(t.Context(), "node")
 	must(t, err)
-	s.awaitNode("node", "drained")
-	testbed.Eventually(t, "the agent has heard", func() bool {
-		id := s.submit(purge("/probe"))
-		time.Sleep(300 * time.Millisecond)
-		return s.status(id).Progress.Reached == 0
-	})
+	testbed.Eventually(t, "the agent has heard", func() bool { return strings.Contains(fmt.Sprint(a.Ready()), "drained") })
 
 	spec := purge("/page")
 	spec.Callback = r.URL + "/done?token=1"

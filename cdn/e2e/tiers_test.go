@@ -39,13 +39,12 @@ func TestEveryKindOfTaskOnThreeTiersOfRealCaches(t *testing.T) {
 	must(t, err)
 	s.origin.BumpAll()
 
-	s.await(s.submit(
-		task.Spec{Type: task.Purge, Work: work("/any?v=1"), AllQueries: true},
-		task.Spec{Type: task.Purge, Work: task.Work{
-			URLs: []string{"https://SHOP.example:443/a#top", host + "/%7Eb?x=1"}, Prefixes: []string{host + "/dir/"},
-			Patterns: []task.Pattern{{Host: "shop.example", Regex: `^/img/.*\.png$`}},
-		}},
-	), task.Complete)
+	allQueries := s.submit(task.Spec{Type: task.Purge, Work: work("/any?v=1"), AllQueries: true})
+	s.await(s.submit(task.Spec{Type: task.Purge, Work: task.Work{
+		URLs: []string{"https://SHOP.example:443/a#top", host + "/%7Eb?x=1"}, Prefixes: []string{host + "/dir/"},
+		Patterns: []task.Pattern{{Host: "shop.example", Regex: `^/img/.*\.png$`}},
+	}}), task.Complete)
+	s.await(allQueries, task.Complete)
 	s.expect(edge.Cache, fresh, purged...)
 	s.expect(edge.Cache, stale, kept...)
 	if variant, err := rig.Fetch(t.Context(), edge.Address, host+"/a", "other"); err != nil || variant.Version != 2 {

@@ -20,7 +20,7 @@ func (e *Engine) settle(ctx context.Context, nodes *snapshot, tasks []*store.Tas
 			continue
 		}
 		if as, ended := endings[nodes.Status(t, false).Status]; ended {
-			ends = append(ends, &store.End{Task: t, As: as})
+			ends = append(ends, &store.End{Task: t, As: as, Rev: nodes.Rev})
 		}
 	}
 	if ends == nil {

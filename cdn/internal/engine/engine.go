@@ -122,6 +122,9 @@ func (e *Engine) Ready() error {
 	if _, err := e.Latest(); err != nil {
 		return errors.New("the database is unavailable")
 	}
+	if e.follower.readOnly.Load() {
+		return errors.New("the database takes no writes")
+	}
 	return nil
 }
 

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"hash/fnv"
 	"maps"
 	"slices"
@@ -19,8 +18,6 @@ import (
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
 
-var errWentBack = errors.New("it holds less than it did, as after a restore")
-
 // snapshot is the store's counters and nodes at one moment. It is never changed.
 type snapshot struct {
 	store.Meta
@@ -31,6 +28,8 @@ type snapshot struct {
 type follower struct {
 	latest atomic.Pointer[snapshot]
 	poked  chan struct{}
+	// readOnly says that the last heartbeat could not be stored, as on a full disk.
+	readOnly atomic.Bool
 
 	mu sync.Mutex
 	// nodes is nil after an error, since the database that comes back may hold less.
@@ -124,7 +123,7 @@ func (f *follower) load(ctx context.Context, db *store.Store, settings Settings)
 		return nil, err
 	}
 	if !fresh && (meta.Rev < last.Rev || meta.Heads[task.Purges] < last.Heads[task.Purges]) {
-		return nil, errWentBack
+		return nil, store.ErrWentBack
 	}
 	now := time.Now()
 	if rev == 0 {
@@ -138,7 +137,10 @@ func (f *follower) load(ctx context.Context, db *store.Store, settings Settings)
 		s.Nodes = f.merge(s.Nodes, changed)
 	}
 	if fresh {
-		f.delay, f.graceEnds, f.lastSeen = progress.Delay{For: settings.RepeatAfter}, now.Add(settings.OfflineAfter), time.Time{}
+		f.delay = progress.Delay{For: settings.RepeatAfter}
+	}
+	if fresh || f.readOnly.Load() {
+		f.graceEnds, f.lastSeen = now.Add(settings.OfflineAfter), time.Time{}
 		for _, n := range s.Nodes {
 			if n.Seen.After(f.lastSeen) && n.Seen.Before(now) {
 				f.lastSeen = n.Seen

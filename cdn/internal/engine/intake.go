@@ -84,12 +84,17 @@ func (e *Engine) receipt(batch *store.Batch, tasks int) task.Accepted {
 
 // recall answers a batch that is not valid now. It may have been when it was first sent, as before its deadline.
 func (e *Engine) recall(s *Submission, batch *store.Batch, refusal *task.Refusal) (task.Accepted, error) {
-	ctx := context.Background()
-	look := func() error { return e.parts.Store.Recall(ctx, batch) }
-	if batch.Token != "" && e.reading(ctx, look) == nil && batch.Repeat {
-		return e.receipt(batch, len(s.Batch.Tasks)), nil
+	if batch.Token == "" {
+		return task.Accepted{}, refusal
 	}
-	return task.Accepted{}, refusal
+	ctx := context.Background()
+	if err := e.reading(ctx, func() error { return e.parts.Store.Recall(ctx, batch) }); err != nil {
+		return task.Accepted{}, err // a 4xx would promise that nothing is stored
+	}
+	if !batch.Repeat {
+		return task.Accepted{}, refusal
+	}
+	return e.receipt(batch, len(s.Batch.Tasks)), nil
 }
 
 func limitOf(key *keys.Key) coord.Limit { return coord.Limit{Rate: key.RateLimit, Burst: key.Burst} }

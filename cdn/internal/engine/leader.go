@@ -90,7 +90,8 @@ func (e *Engine) expire(ctx context.Context, fence store.Fence) (bool, error) {
 	var ends []*store.End
 	for _, t := range tasks {
 		if t.Ending == store.Open {
-			ends = append(ends, &store.End{Task: t, As: cmp.Or(endings[nodes.Status(t, false).Status], store.Expired)})
+			as := cmp.Or(endings[nodes.Status(t, false).Status], store.Expired)
+			ends = append(ends, &store.End{Task: t, As: as, Rev: nodes.Rev})
 		}
 	}
 	if err := e.parts.Store.Expire(ctx, fence, due, ends); err != nil {

@@ -129,7 +129,8 @@ func (e *Engine) beat(ctx context.Context, stopped bool) {
 	if self.Stopped = stopped; self.Problem != "" {
 		e.parts.Alerts.Raise("redis", "Redis is lost, so engines poll the database and split each rate limit: "+self.Problem)
 	}
-	if e.failed(ctx, e.parts.Store.Beat(ctx, append(e.proxies.take(), self))) != nil {
+	err := e.failed(ctx, e.parts.Store.Beat(ctx, append(e.proxies.take(), self)))
+	if e.follower.readOnly.Store(err != nil); err != nil {
 		return
 	}
 	if modules, err := e.parts.Store.Modules(ctx); err == nil {

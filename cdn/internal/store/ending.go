@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 
 	"github.com/culprit-go/culprit/cdn/internal/task"
 )
@@ -31,7 +32,12 @@ func (e Ending) skips(lane task.Lane) bool {
 type End struct {
 	Task *Task
 	As   Ending
+	// Rev is that of the nodes from which the ending follows.
+	Rev uint64
 }
+
+// ErrWentBack says that the database is older than something that was read from it.
+var ErrWentBack = errors.New("it holds less than it did, as after a restore")
 
 // End stores endings in one commit.
 func (s *Store) End(ctx context.Context, ends []*End) error {
@@ -41,6 +47,9 @@ func (s *Store) End(ctx context.Context, ends []*End) error {
 func (t *tx) end(ends []*End) error {
 	nums := make([]uint64, len(ends))
 	for i, end := range ends {
+		if end.Rev > t.Rev {
+			return ErrWentBack // those cursors are places in a log that is gone
+		}
 		nums[i] = end.Task.Num
 	}
 	stored := map[uint64]*Task{}

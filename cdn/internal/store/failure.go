@@ -174,11 +174,11 @@ func (t *tx) recordFailures(n *Node, reported []fleet.Failure, attempts int) err
 }
 
 func (t *tx) saveFailures(node string, failures map[uint64]*Failure, attempts int) error {
-	skipped, nums := map[uint64]bool{}, slices.Collect(maps.Keys(failures))
-	err := eachIn(t, "SELECT num FROM tasks WHERE stop_no > 0 AND num IN", nums, func(rows *sql.Rows) error {
-		var num uint64
-		err := rows.Scan(&num)
-		skipped[num] = true
+	retained, skipped, nums := map[uint64]bool{}, map[uint64]bool{}, slices.Collect(maps.Keys(failures))
+	err := eachIn(t, "SELECT num, stop_no FROM tasks WHERE num IN", nums, func(rows *sql.Rows) error {
+		var num, stopNo uint64
+		err := rows.Scan(&num, &stopNo)
+		retained[num], skipped[num] = true, stopNo > 0
 		return err
 	})
 	if err != nil {
@@ -188,14 +188,15 @@ func (t *tx) saveFailures(node string, failures map[uint64]*Failure, attempts in
 	var cleared []uint64
 	for _, f := range failures {
 		switch f.due = 0; {
-		case len(f.Problems) == 0:
-			cleared = append(cleared, f.Task)
-			continue
 		case skipped[f.Task]:
 		case f.retryable().Len() > 0 && f.Attempts < attempts:
 			f.due = t.now.Add(min(firstRetry<<min(f.Attempts-1, 16), longestRetry)).UnixMilli()
 		default:
 			f.GivenUp = true
+		}
+		if len(f.Problems) == 0 || f.due == 0 && !retained[f.Task] {
+			cleared = append(cleared, f.Task)
+			continue
 		}
 		r, err := f.row()
 		if err != nil {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -141,11 +142,41 @@ func aCancelledTaskIsNotRetried(d db) {
 	if order := d.report(r); len(order.Retries)+len(order.Drop) > 0 {
 		d.Errorf("while it runs the order is %+v", order)
 	}
-	d.must(d.End(d.Context(), []*End{{d.task(num), Cancelling}}))
+	d.must(d.End(d.Context(), []*End{{Task: d.task(num), As: Cancelling}}))
 	r.Failures = failing(num, retry.Generation, "a")
 	order := d.report(r)
 	if depths, _ := d.Depths(d.Context()); depths.Retries != 0 || !slices.Equal(order.Drop, r.Retrying) {
 		d.Errorf("%d are to be retried, and the order is %+v", depths.Retries, order)
+	}
+}
+
+func failuresGoWithTheirTask(d db) {
+	r := d.join("node", 1)
+	givenUp := d.add(spec(task.Purge, "a"), spec(task.Purge, "b"))
+	retried := givenUp + 1
+	r.Failures = slices.Concat(failing(givenUp, 0, "a"), failing(retried, 0, "b"))
+	r.Failures[0].Problems[0].Code = task.EUnsupported
+	d.report(r)
+	expect := func(when string, want int) {
+		var got int
+		if d.must(d.reader.QueryRow("SELECT COUNT(*) FROM failures").Scan(&got)); got != want {
+			d.Errorf("%s there are %d failures, want %d", when, got, want)
+		}
+	}
+	expect("at first", 2)
+	_, err := d.Trim(d.Context(), d.leader(), time.Now().Add(time.Hour))
+	d.must(err)
+	expect("after the trim", 1)
+	r.Failures = failing(retried, d.nextRetry(r).Generation, "b")
+	d.report(r)
+	expect("after the last attempt", 0)
+}
+
+func lostCursorsEndNoTask(d db) {
+	num := d.add(spec(task.Purge, "a"))
+	err := d.End(d.Context(), []*End{{Task: d.task(num), As: Complete, Rev: d.meta().Rev + 1}})
+	if !errors.Is(err, ErrWentBack) || d.task(num).Ending != Open {
+		d.Errorf("End gives %v, and the task is %+v", err, d.task(num))
 	}
 }
 

@@ -133,7 +133,9 @@ func (s *Store) prepareMySQL(ctx context.Context, log *slog.Logger) error {
 	}
 	const lock = "CONCAT('refreshd.', CRC32(DATABASE()))"
 	var locked, flushes int
-	err = conn.QueryRowContext(ctx, "SELECT GET_LOCK("+lock+", 600), @@innodb_flush_log_at_trx_commit").Scan(&locked, &flushes)
+	var lazyBinlog bool
+	err = conn.QueryRowContext(ctx, "SELECT GET_LOCK("+lock+", 600), @@innodb_flush_log_at_trx_commit, @@log_bin AND @@sync_binlog <> 1").
+		Scan(&locked, &flushes, &lazyBinlog)
 	if err != nil {
 		return err
 	}
@@ -142,6 +144,9 @@ func (s *Store) prepareMySQL(ctx context.Context, log *slog.Logger) error {
 	}
 	if flushes == 0 || flushes == 2 {
 		log.Warn("MySQL does not flush at commit, so a crash can lose accepted tasks; set innodb_flush_log_at_trx_commit=1")
+	}
+	if lazyBinlog {
+		log.Warn("MySQL does not flush its binary log at commit, so a power cut can roll accepted tasks back; set sync_binlog=1")
 	}
 	err = s.prepare(ctx, s.reader.DB)
 	_, unlockErr := conn.ExecContext(ctx, "DO RELEASE_LOCK("+lock+")")

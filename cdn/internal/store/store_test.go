@@ -49,6 +49,8 @@ func TestStores(t *testing.T) {
 		"an old retry clears no new failure": anOldRetryClearsNoNewFailure,
 		"retries are given up":               retriesAreGivenUp,
 		"a cancelled task is not retried":    aCancelledTaskIsNotRetried,
+		"failures go with their task":        failuresGoWithTheirTask,
+		"lost cursors end no task":           lostCursorsEndNoTask,
 		"a removed node stays removed":       aRemovedNodeStaysRemoved,
 		"a newer format is refused":          aNewerFormatIsRefused,
 	}
@@ -293,7 +295,7 @@ func aStoppedTaskIsSkipped(d db) {
 		return s
 	}
 	first := d.add(spec(task.Purge, "cancelled"), late(task.Purge, "late"), late(task.Prefetch, "late"), late(task.Prefetch, "done"))
-	end := func(i uint64, as Ending) *End { return &End{d.task(first + i), as} }
+	end := func(i uint64, as Ending) *End { return &End{Task: d.task(first + i), As: as} }
 	d.must(d.End(d.Context(), []*End{end(0, Cancelling), end(3, Complete)}))
 	d.must(d.Expire(d.Context(), d.leader(), d.due(Deadline, 3), []*End{end(1, Expired), end(2, Expired), end(3, Expired)}))
 	d.due(Deadline, 0)
@@ -316,7 +318,7 @@ func theFirstEndingWins(d db) {
 		num := d.add(spec(task.Purge, "a"))
 		var ends []*End
 		for _, as := range c.asked {
-			ends = append(ends, &End{d.task(num), as})
+			ends = append(ends, &End{Task: d.task(num), As: as})
 		}
 		d.must(d.End(d.Context(), ends[:1]))
 		d.must(d.End(d.Context(), ends[1:]))

@@ -13,10 +13,12 @@ import (
 const (
 	trimRows  = 2000
 	trimBytes = 4 << 20
+	// Deleting a failure costs about what this much of a task does.
+	failureBytes = 512
 )
 
 // Trim deletes some of the tasks that entered their log before a time, and of their idempotency keys. It reports whether
-// there are more.
+// there are more. A failure that is still being retried outlives its task, since the cache still has the old copy.
 func (s *Store) Trim(ctx context.Context, fence Fence, before time.Time) (more bool, _ error) {
 	err := s.lead(ctx, fence, func(t *tx) error {
 		for lane := range task.Lanes {
@@ -41,12 +43,13 @@ func (s *Store) Trim(ctx context.Context, fence Fence, before time.Time) (more b
 
 func (t *tx) trimLane(lane task.Lane, before time.Time) (more bool, _ error) {
 	floor, bytes := t.Floors[lane], int64(0)
-	var nums []uint64
-	err := t.each("SELECT num, seq, entered, size FROM tasks WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?",
-		row{lane, floor, trimRows + 1}, func(rows *sql.Rows) error {
+	var nums, failed []uint64
+	err := t.each(`SELECT num, seq, entered, size, CASE WHEN entered < ? THEN (SELECT COUNT(*) FROM failures WHERE task = num) ELSE 0 END
+		FROM tasks WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?`,
+		row{before.UnixMilli(), lane, floor, trimRows + 1}, func(rows *sql.Rows) error {
 			var num, seq uint64
-			var entered, size int64
-			if err := rows.Scan(&num, &seq, &entered, &size); err != nil {
+			var entered, size, failures int64
+			if err := rows.Scan(&num, &seq, &entered, &size, &failures); err != nil {
 				return err
 			}
 			if entered >= before.UnixMilli() {
@@ -55,11 +58,17 @@ func (t *tx) trimLane(lane task.Lane, before time.Time) (more bool, _ error) {
 			if more = seq > floor+trimRows || bytes >= trimBytes; more {
 				return errEnough
 			}
-			t.Floors[lane], bytes, nums = seq, bytes+size, append(nums, num)
+			t.Floors[lane], bytes, nums = seq, bytes+size+failures*failureBytes, append(nums, num)
+			if failures > 0 {
+				failed = append(failed, num)
+			}
 			return nil
 		})
 	if err == nil {
 		err = execIn(t, "DELETE FROM timers WHERE task IN", nums)
+	}
+	if err == nil {
+		err = execIn(t, "DELETE FROM failures WHERE due = 0 AND task IN", failed)
 	}
 	if err != nil {
 		return false, err
@@ -70,8 +79,7 @@ func (t *tx) trimLane(lane task.Lane, before time.Time) (more bool, _ error) {
 // A module that has been silent for this long is no longer listed.
 const moduleMemory = time.Hour
 
-// Sweep forgets removed nodes that were last heard before a time, modules that are gone, and the failures of trimmed tasks. A
-// failure that is still being retried stays, since the cache still has the old copy.
+// Sweep forgets removed nodes that were last heard before a time, and modules that are gone.
 func (s *Store) Sweep(ctx context.Context, fence Fence, before time.Time) error {
 	return s.lead(ctx, fence, func(t *tx) error {
 		nodes, err := t.nodesSince(0)
@@ -89,9 +97,6 @@ func (s *Store) Sweep(ctx context.Context, fence Fence, before time.Time) error 
 				return err
 			}
 		}
-		if err := t.exec("DELETE FROM modules WHERE seen < ?", t.now.Add(-moduleMemory).UnixMilli()); err != nil {
-			return err
-		}
-		return t.exec("DELETE FROM failures WHERE due = 0 AND NOT EXISTS (SELECT 1 FROM tasks WHERE num = failures.task)")
+		return t.exec("DELETE FROM modules WHERE seen < ?", t.now.Add(-moduleMemory).UnixMilli())
 	})
 }
