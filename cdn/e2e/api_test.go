@@ -131,7 +131,10 @@ func TestABadBatchIsNamedAndNothingOfItIsStored(t *testing.T) {
 		t.Errorf("these were stored: %+v, %v", list, err)
 	}
 	idOf(t, call(t, shopKey, "POST", url, "\ufeff"+strings.ReplaceAll(onePurge, ",", ",\r\n")+"\r\n"))
-	idOf(t, call(t, shopKey, "POST", url, batchOf(task.MaxItems, 1)))
+	idOf(t, call(t, shopKey, "POST", url, batchOf(1, task.MaxItems)))
+	if !underRace() { // where SQLite needs longer for this many rows than a transaction may take
+		idOf(t, call(t, shopKey, "POST", url, batchOf(task.MaxItems, 1)))
+	}
 }
 
 const customers = `

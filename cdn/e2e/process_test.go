@@ -30,8 +30,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	program = filepath.Join(dir, "refreshd")
-	info, _ := debug.ReadBuildInfo()
-	race := fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	race := fmt.Sprint("-race=", underRace())
 	if out, err := exec.Command("go", "build", race, "-o", program, "../cmd/refreshd").CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, out)
 	}
@@ -146,4 +145,9 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func underRace() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"math/bits"
 	"slices"
 	"strings"
@@ -88,7 +89,13 @@ func (s *Store) look(ctx context.Context, fn func(*tx) error) error {
 	return fn(&tx{ctx: ctx, pool: s.reader, dialect: s.dialect, now: time.Now()})
 }
 
-func (s *Store) transact(ctx context.Context, db *pool, options *sql.TxOptions, fn func(*tx) error) error {
+func (s *Store) transact(ctx context.Context, db *pool, options *sql.TxOptions, fn func(*tx) error) (err error) {
+	defer func() {
+		// database/sql rolls back at the deadline, and then says only that the transaction is over.
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("a transaction timed out: %w", err)
+		}
+	}()
 	db.prepareWanted(ctx)
 	t, err := db.BeginTx(ctx, options)
 	if err != nil {
