@@ -79,19 +79,17 @@ type View struct {
 	// Stops counts the entries that were stopped. When it changes, entries that were read before may be out of date.
 	Stops uint64 `json:"stops"`
 	// Tiers is the highest tier. It is nobody's parent, so it has no marks.
-	Tiers          int    `json:"tiers"`
-	Marks          []Mark `json:"marks,omitempty"`
-	OfflineAfterMS int64  `json:"offline_after_ms"`
-}
-
-// OfflineAfter is the silence after which the others go on without a node.
-func (v *View) OfflineAfter() time.Duration {
-	return time.Duration(v.OfflineAfterMS) * time.Millisecond
+	Tiers int    `json:"tiers"`
+	Marks []Mark `json:"marks,omitempty"`
+	// OfflineAfterMS is the silence after which the others go on without a node.
+	OfflineAfterMS int64 `json:"offline_after_ms"`
 }
 
 // Heartbeat is the time between heartbeats. Several must be lost before their sender is taken for offline, and an
 // operator's order comes in the answer to one.
-func (v *View) Heartbeat() time.Duration { return min(v.OfflineAfter()/5, 2*time.Second) }
+func (v *View) Heartbeat() time.Duration {
+	return min(time.Duration(v.OfflineAfterMS)*time.Millisecond/5, 2*time.Second)
+}
 
 // Mark is how far one tier of one region lets the tiers below it go.
 type Mark struct {

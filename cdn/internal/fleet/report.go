@@ -182,9 +182,12 @@ func (r Reports) Weight() int {
 	return weight
 }
 
-// Weight is about the bytes that the failure takes, and more for its cost to the store.
+// FailureWeight stands for the cost of a failure's row to the store, whatever its size.
+const FailureWeight = 2048
+
+// Weight is about the bytes that the failure takes, and FailureWeight.
 func (f Failure) Weight() int {
-	weight := 2048
+	weight := FailureWeight
 	for _, p := range f.Problems {
 		weight += len(p.Message) + p.Size()
 	}

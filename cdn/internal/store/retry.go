@@ -65,7 +65,7 @@ func (t *tx) handOutTo(r *fleet.Report, order *fleet.Order, room *int) error {
 		f, err := scanFailure(rows)
 		retry := fleet.Retry{Task: f.Task, Lane: f.Lane, Work: f.retryable(), Generation: f.Generation}
 		order.Retries = append(order.Retries, retry)
-		if *room -= retry.Size() + 2048; err == nil && *room <= 0 {
+		if *room -= retry.Size() + fleet.FailureWeight; err == nil && *room <= 0 {
 			return errEnough
 		}
 		return err
