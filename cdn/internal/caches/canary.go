@@ -4,11 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/listen"
 )
 
 const (
@@ -28,7 +29,7 @@ type canary struct {
 }
 
 func startCanary(address string, cl *client, vary bool) (*canary, error) {
-	listener, err := net.Listen("tcp", address)
+	listener, err := listen.TCP(address)
 	if err != nil {
 		return nil, fmt.Errorf("cache.canary_listen must be free while the check runs: %w", err)
 	}

@@ -1,11 +1,11 @@
 package rig
 
 import (
-	"net"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/culprit-go/culprit/cdn/internal/listen"
 	"github.com/culprit-go/culprit/cdn/internal/minicache"
 )
 
@@ -22,7 +22,7 @@ func (c *Cache) launchBuiltin() (instance, error) {
 	b := &builtin{cache: minicache.New(c.upstream, builtinBytes)}
 	handlers := map[string]http.Handler{c.Address: b.cache, c.Config.Address: b.cache.Agent(c.Config.CanaryListen)}
 	for address, handler := range handlers {
-		listener, err := net.Listen("tcp", address)
+		listener, err := listen.TCP(address)
 		if err != nil {
 			b.stop(true)
 			return nil, err

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/culprit-go/culprit/cdn/internal/listen"
 )
 
 // patience is far more than anything takes, so that only a fault reaches it, even on a slow and busy machine.
@@ -45,7 +47,7 @@ func FreeAddr(t testing.TB) string {
 			continue
 		}
 		var l net.Listener
-		if l, err = net.Listen("tcp", addr); err != nil {
+		if l, err = listen.TCP(addr); err != nil {
 			claim.Close()
 			continue
 		}
