@@ -67,7 +67,7 @@ func inChild(b *testing.B, name string, entries int) (held, perEntry, gcMillis f
 
 // BenchmarkMemory reports resident bytes for each of a million entries.
 func BenchmarkMemory(b *testing.B) {
-	for _, c := range []contender{culprit, fast, free, big, otters} {
+	for _, c := range contenders {
 		b.Run(c.name, func(b *testing.B) {
 			held, perEntry, _ := inChild(b, c.name, million)
 			b.ReportMetric(held, "entries")
