@@ -87,30 +87,40 @@ func (s *storm) pending() []change {
 	return slices.Clone(s.open)
 }
 
+// judge looks at several tasks at once. One at a time, it falls ever further behind the customers on a slow machine.
 func (s *storm) judge(ctx context.Context) {
+	const atOnce = 8
 	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		for _, c := range s.pending() {
-			status, err := s.shop.Status(ctx, c.id)
-			switch {
-			case ctx.Err() != nil:
-				return
-			case err != nil || status.Status == task.Failed:
-				s.Errorf("an acknowledged task is lost: %+v, %v", status, err)
-			case status.Status != task.Complete:
-				continue
+		for some := range slices.Chunk(s.pending(), atOnce) {
+			var looks sync.WaitGroup
+			for _, c := range some {
+				looks.Go(func() { s.look(ctx, c) })
 			}
-			for _, n := range slices.Backward(s.nodes) {
-				// A cache that is down serves nothing, and so nothing old.
-				if page, err := rig.Fetch(ctx, n.Address, host+c.path, ""); err == nil && page.Version < c.version {
-					s.Errorf("%+v is complete, and %s serves version %d", c, n.Config.Kind, page.Version)
-				}
-			}
-			s.complete.Add(1)
-			s.mu.Lock()
-			s.open = slices.DeleteFunc(s.open, func(other change) bool { return other == c })
-			s.mu.Unlock()
+			looks.Wait()
 		}
 	}
+}
+
+func (s *storm) look(ctx context.Context, c change) {
+	status, err := s.shop.Status(ctx, c.id)
+	switch {
+	case ctx.Err() != nil:
+		return
+	case err != nil || status.Status == task.Failed:
+		s.Errorf("an acknowledged task is lost: %+v, %v", status, err)
+	case status.Status != task.Complete:
+		return
+	}
+	for _, n := range slices.Backward(s.nodes) {
+		// A cache that is down serves nothing, and so nothing old.
+		if page, err := rig.Fetch(ctx, n.Address, host+c.path, ""); err == nil && page.Version < c.version {
+			s.Errorf("%+v is complete, and %s serves version %d", c, n.Config.Kind, page.Version)
+		}
+	}
+	s.complete.Add(1)
+	s.mu.Lock()
+	s.open = slices.DeleteFunc(s.open, func(other change) bool { return other == c })
+	s.mu.Unlock()
 }
 
 // outage takes something away and brings it back. The time between is for it to be missed.
